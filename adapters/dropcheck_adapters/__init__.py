@@ -1,0 +1,1 @@
+"""The built-in adapters: one package per framework, with its known issues beside it."""

@@ -1,0 +1,1 @@
+"""A cross-framework conformance suite for dropout."""

@@ -1,0 +1,1 @@
+"""The result record, and every report that derives from it."""
