@@ -1,0 +1,123 @@
+"""What every back end shares: argument checks, and the meaning of p, seed and scaling."""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from dropcheck.dtypes import DTYPES, Array, Mask, Scaling
+from dropcheck.reference.packing import PackedMask, checked_packed, pack, packed_size, unpack
+
+Timed = Callable[[], object]
+
+_SUPPORTED = frozenset(DTYPES.values())
+
+
+class Stream(NamedTuple):
+    """Element i is kept when word `offset + i` of the seed's stream is at least `threshold`."""
+
+    seed: int
+    offset: int
+    threshold: int
+
+
+class Backend(ABC):
+    """Dropout on one kind of hardware. Every back end gives the same bits.
+
+    A subclass supplies the kernels. They get only checked, C-contiguous, aligned arrays.
+    """
+
+    name: str
+
+    def forward(
+        self, x: Array, p: float, *, seed: int, offset: int = 0, scaling: Scaling = "upscale"
+    ) -> tuple[Array, PackedMask]:
+        """Training-mode dropout under the Philox mask of (seed, offset): y and the packed mask."""
+        return self._forward(_dense(x), _training_scale(p, scaling), _stream(p, seed, offset))
+
+    def backward(
+        self, dy: Array, packed_mask: PackedMask, p: float, *, scaling: Scaling = "upscale"
+    ) -> Array:
+        """The gradient of the forward that returned `packed_mask`."""
+        dy = _dense(dy)
+        return self._apply(dy, checked_packed(packed_mask, dy.size), _training_scale(p, scaling))
+
+    def apply_mask(self, x: Array, keep: Mask, p: float, *, scaling: Scaling = "upscale") -> Array:
+        """Training-mode dropout under a given boolean mask, True where an element is kept."""
+        x = _dense(x)
+        if np.shape(keep) != x.shape:
+            raise ValueError(f"keep must have the shape of x, {x.shape}, got {np.shape(keep)}")
+        return self._apply(x, pack(keep), _training_scale(p, scaling))
+
+    def infer(self, x: Array, p: float, *, scaling: Scaling = "upscale") -> Array:
+        """Eval-mode dropout: a copy of x, times 1-p under `downscale`."""
+        x, p = _dense(x), _probability(p)
+        if _upscales(scaling):
+            return x.copy()
+        return self._apply(x, np.full(packed_size(x.size), 0xFF, np.uint8), 1 - p)
+
+    def keep_mask(self, count: int, p: float, *, seed: int, offset: int = 0) -> Mask:
+        """The mask that `forward` uses for `count` elements, as booleans."""
+        count = operator.index(count)
+        if count < 0:
+            raise ValueError(f"count must not be negative, got {count}")
+        return unpack(self._draw(count, _stream(p, seed, offset)), count)
+
+    def benchmark(self, x: Array, p: float) -> tuple[Timed, Timed]:
+        """A forward that stores its mask, and a backward, each running only the kernel."""
+        return self._prepare(_dense(x), _training_scale(p, "upscale"), _stream(p, 0, 0))
+
+    @abstractmethod
+    def _draw(self, count: int, stream: Stream) -> PackedMask:
+        """The mask of `count` elements."""
+
+    @abstractmethod
+    def _apply(self, x: Array, mask: PackedMask, scale: float) -> Array:
+        """x times `scale` where the mask is set, and +0 elsewhere."""
+
+    @abstractmethod
+    def _forward(self, x: Array, scale: float, stream: Stream) -> tuple[Array, PackedMask]:
+        """`_draw` and `_apply` in one pass."""
+
+    @abstractmethod
+    def _prepare(self, x: Array, scale: float, stream: Stream) -> tuple[Timed, Timed]:
+        """`_forward` and `_apply`, bound to buffers that are allocated and filled already."""
+
+
+def _dense(x: Array) -> Array:
+    x = np.asarray(x, order="C")
+    if x.dtype not in _SUPPORTED:
+        raise ValueError(f"dtype must be one of {', '.join(DTYPES)}, got {x.dtype}")
+    return x if x.flags.aligned else x.copy()
+
+
+def _probability(p: float) -> float:
+    if not 0 <= p <= 1:
+        raise ValueError(f"p must be in [0, 1], got {p}")
+    # A NumPy float32 would otherwise drag 1/(1-p) down to its own precision.
+    return float(p)
+
+
+def _upscales(scaling: Scaling) -> bool:
+    if scaling not in ("upscale", "downscale"):
+        raise ValueError(f"scaling must be 'upscale' or 'downscale', got {scaling!r}")
+    return scaling == "upscale"
+
+
+def _training_scale(p: float, scaling: Scaling) -> float:
+    p, upscales = _probability(p), _upscales(scaling)
+    if p == 1:
+        # Gives zeros even under a given mask that claims to keep something.
+        return 0.0
+    return 1 / (1 - p) if upscales else 1.0
+
+
+def _stream(p: float, seed: int, offset: int) -> Stream:
+    seed, offset = operator.index(seed), operator.index(offset)
+    if not 0 <= seed < 2**64:
+        raise ValueError(f"seed must be in [0, 2**64), got {seed}")
+    if offset < 0:
+        raise ValueError(f"offset must not be negative, got {offset}")
+    return Stream(seed, offset % 2**64, threshold=round(_probability(p) * 2**32))
