@@ -19,7 +19,7 @@ from dropcheck.errors import SetupError
 
 SOURCES = Path(__file__).parent / "csrc"
 # Contraction is off because a fused multiply-add would skip one of the documented roundings.
-FLAGS = ("-std=c++17", "-O3", "-fPIC", "-shared", "-pthread", "-ffp-contract=off")
+FLAGS = ("-std=c++17", "-O2", "-fPIC", "-shared", "-pthread", "-ffp-contract=off")
 
 _COMPILERS = ("c++", "g++", "clang++")
 _COMPILE_SECONDS = 300

@@ -3,24 +3,92 @@
 import functools
 import os
 import sys
+from collections.abc import Callable
 
+import numpy as np
+
+from dropcheck.dtypes import DTYPES
 from dropcheck.errors import SetupError
 from dropcheck.reference.backend import Backend
+from dropcheck.reference.gpu import CudaBackend, missing_requirement
 from dropcheck.reference.host import HostBackend
 from dropcheck.reference.model import NumpyBackend
-
-def cpu_backend(threads: int = 1) -> Backend:
-    try:
-        return HostBackend(threads=threads)
-    except SetupError as error:
-        print(error, file=sys.stderr)
-        return NumpyBackend()
-
-
-def cuda_backend() -> Backend:
-    raise SetupError("the reference has no CUDA back end")
 
 
 @functools.cache
 def oracle() -> Backend:
+    """The back end that DROPCHECK_REFERENCE names, or else the best that works here."""
+    if forced := os.environ.get("DROPCHECK_REFERENCE"):
+        return _named(forced)
+    if missing_requirement() is None:
+        try:
+            return cuda_backend()
+        except SetupError as error:
+            _notice(f"{error.message}; the reference runs on the CPU instead")
     return cpu_backend()
+
+
+def cpu_backend(threads: int = 1) -> Backend:
+    """The compiled kernel or, with a notice, the NumPy model if the kernel cannot be built."""
+    return HostBackend(threads=threads) if _host_builds() else NumpyBackend()
+
+
+def cuda_backend() -> Backend:
+    """The kernel on the GPU, once it has matched the NumPy model there. Raises `SetupError`."""
+    try:
+        backend = CudaBackend()
+        _require_agreement_with_model(backend)
+    except SetupError:
+        raise
+    except Exception as error:
+        # The driver, NVRTC and their loaders share no narrower base class.
+        reason = f"{type(error).__name__}: {error}".splitlines()[0]
+        raise SetupError(
+            f"the reference kernel does not work on this GPU ({reason})",
+            hint="Check that the NVIDIA driver supports the CUDA version that cuda-core uses.",
+        ) from error
+    return backend
+
+
+def _named(name: str) -> Backend:
+    factories: dict[str, Callable[[], Backend]] = {
+        "cuda": cuda_backend,
+        "host": HostBackend,
+        "numpy": NumpyBackend,
+    }
+    if name not in factories:
+        raise SetupError(
+            f"DROPCHECK_REFERENCE={name} names no back end",
+            hint=f"Unset it, or set it to one of: {', '.join(factories)}.",
+        )
+    try:
+        return factories[name]()
+    except SetupError as error:
+        message = f"DROPCHECK_REFERENCE={name}, but {error.message}"
+        raise SetupError(message, hint=error.hint) from error
+
+
+@functools.cache
+def _host_builds() -> bool:
+    """Cached, so that a broken compiler is tried, and complained of, only once."""
+    try:
+        HostBackend()
+    except SetupError as error:
+        _notice(f"{error.message}; the reference runs as a slower NumPy model instead")
+        return False
+    return True
+
+
+def _require_agreement_with_model(backend: Backend) -> None:
+    for dtype in DTYPES.values():
+        x = np.linspace(-3, 3, 1003).astype(dtype)
+        results = []
+        for candidate in (backend, NumpyBackend()):
+            y, mask = candidate.forward(x, 0.3, seed=2**40 + 1, offset=2**34 - 501)
+            results.append([a.tobytes() for a in (y, mask, candidate.backward(x, mask, 0.3))])
+        if results[0] != results[1]:
+            raise ArithmeticError(f"its {dtype} results differ from the NumPy model's")
+
+
+def _notice(message: str) -> None:
+    print(f"dropcheck: {message}", file=sys.stderr)

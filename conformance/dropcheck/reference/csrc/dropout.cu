@@ -35,7 +35,6 @@ __device__ inline void apply_group(const BitsOf<Format>* x, BitsOf<Format>* y, u
   const bool aligned = (u64(x) | u64(y)) % kVectorBytes == 0;
   if (aligned && left >= kGroup) {
     Group<Format> group = *reinterpret_cast<const Group<Format>*>(x);
-#pragma unroll
     for (int i = 0; i < kGroup; ++i) {
       group.element[i] = scale_or_drop<Format>(group.element[i], keep >> i & 1, scale);
     }

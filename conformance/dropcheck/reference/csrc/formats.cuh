@@ -93,8 +93,9 @@ template <class Format>
 __device__ inline BitsOf<Format> scale_or_drop(BitsOf<Format> x, bool keep, double scale) {
   using Bits = BitsOf<Format>;
   const auto product = Format::widen(x) * typename Format::Real(scale);
+  const Bits rounded = Format::narrow(product);
   // Processors disagree on the bits of a NaN result, so they are pinned to those of x.
-  const Bits kept = product != product ? Bits(x | Format::kQuietBit) : Format::narrow(product);
+  const Bits kept = product != product ? Bits(x | Format::kQuietBit) : rounded;
   // Not a branch: no processor can predict a random mask.
   return kept & Bits(-Bits(keep));
 }

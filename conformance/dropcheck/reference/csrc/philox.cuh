@@ -19,7 +19,6 @@ struct Block {
 
 __device__ inline Block philox(Block counter, u64 key) {
   u32 k0 = u32(key), k1 = u32(key >> 32);
-#pragma unroll
   for (int round = 0; round < kRounds; ++round) {
     const u64 a = u64(kMultiplier0) * counter.word[0];
     const u64 b = u64(kMultiplier1) * counter.word[2];
@@ -42,7 +41,6 @@ __device__ inline Block block_at(u64 seed, u64 position) {
 __device__ inline u32 keep_nibble(u64 seed, u64 position, u64 threshold) {
   const Block block = block_at(seed, position);
   u32 keep = 0;
-#pragma unroll
   for (int i = 0; i < 4; ++i) keep |= u32(block.word[i] >= threshold) << i;
   return keep;
 }

@@ -8,7 +8,8 @@
 constexpr int kTile = 64;
 
 struct Portable {
-  // Fills `keep` with the masks of `tiles` tiles. `position` is a multiple of kTile.
+  // Fills `keep` with the masks of `tiles` tiles, and may fill one more. `position` is a multiple
+  // of kTile.
   static void draw(u64* keep, u64 tiles, u64 seed, u64 position, u32 threshold) {
     for (u64 tile = 0; tile < tiles; ++tile, position += kTile) {
       // Within a tile only the counter's lowest word varies, which suits 32-bit lanes.

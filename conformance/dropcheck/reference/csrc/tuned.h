@@ -11,8 +11,8 @@
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a tile's mask is stored as one u64");
 
-// Elements drawn, then applied, at a time.
-constexpr u64 kChunk = 512;
+// Elements drawn, then applied, at a time: few enough for memory traffic to overlap the drawing.
+constexpr u64 kChunk = 1024;
 // Less work than this does not pay for starting a thread.
 constexpr u64 kElementsPerThread = 1 << 16;
 
