@@ -18,8 +18,13 @@ import platformdirs
 from dropcheck.errors import SetupError
 
 SOURCES = Path(__file__).parent / "csrc"
-# Contraction is off because a fused multiply-add would skip one of the documented roundings.
-FLAGS = ("-std=c++17", "-O2", "-fPIC", "-shared", "-pthread", "-ffp-contract=off")
+FLAGS = (
+    *("-std=c++17", "-O2", "-fPIC", "-shared", "-pthread"),
+    # A fused multiply-add would skip one of the documented roundings.
+    "-ffp-contract=off",
+    # A framework in the same process must not lend the kernel a function of the same name.
+    "-fvisibility=hidden",
+)
 
 _COMPILERS = ("c++", "g++", "clang++")
 _COMPILE_SECONDS = 300
@@ -73,7 +78,7 @@ def compile_library(compiler: Sequence[str], output: Path) -> None:
     except (OSError, subprocess.TimeoutExpired) as error:
         raise SetupError(f"{compiler[0]} did not run: {error}", hint=_HINT) from error
     if run.returncode != 0:
-        errors = (line for line in run.stderr.splitlines() if "error" in line)
+        errors = (line for line in run.stderr.splitlines() if "error:" in line)
         reason = next(errors, f"exit status {run.returncode}")
         raise SetupError(f"{compiler[0]} cannot build the reference kernel: {reason}", hint=_HINT)
 

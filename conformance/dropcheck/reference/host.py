@@ -35,15 +35,12 @@ class _Launch(ctypes.Structure):
 def library() -> ctypes.CDLL:
     """The host library, with the signatures of host.cpp declared."""
     loaded = load_library()
-    launch, stream = ctypes.POINTER(_Launch), [c_uint64] * len(Stream._fields)
-    apply = [launch, c_uint32, c_void_p, c_void_p, c_void_p, c_uint64, c_double]
-    for function, arguments in (
-        (loaded.dropcheck_philox, [c_void_p, c_uint64, c_uint64]),
-        (loaded.dropcheck_draw, [launch, c_void_p, c_uint64, *stream]),
-        (loaded.dropcheck_apply, apply),
-        (loaded.dropcheck_forward, [*apply, *stream]),
-    ):
-        function.argtypes, function.restype = arguments, None
+    launch, stream = ctypes.POINTER(_Launch), (c_uint64, c_uint64, c_uint64)
+    apply = (launch, c_uint32, c_void_p, c_void_p, c_void_p, c_uint64, c_double)
+    loaded.dropcheck_philox.argtypes = (c_void_p, c_uint64, c_uint64)
+    loaded.dropcheck_draw.argtypes = (launch, c_void_p, c_uint64, *stream)
+    loaded.dropcheck_apply.argtypes = apply
+    loaded.dropcheck_forward.argtypes = (*apply, *stream)
     loaded.dropcheck_has_avx2.restype = ctypes.c_bool
     return loaded
 

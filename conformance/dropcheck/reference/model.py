@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import ml_dtypes
 import numpy as np
 
 from dropcheck.dtypes import Array, Mask, bits
@@ -37,15 +36,14 @@ def words(count: int, seed: int, offset: int) -> Array:
 
 def scale_kept(x: Array, keep: Mask, scale: float) -> Array:
     """x times `scale` where `keep`, and +0 elsewhere."""
-    wide = np.float64 if x.dtype == np.float64 else np.float32
+    wide = np.dtype("float64" if x.dtype == np.float64 else "float32")
     flat = x.ravel()
     with np.errstate(all="ignore"):
-        product = flat.astype(wide) * wide(scale)
-        y = product.astype(x.dtype)
+        product = flat.astype(wide) * np.array([scale], wide)
+        y: Array = product.astype(x.dtype)
         is_nan = np.isnan(product)
-    # Processors disagree on the bits of a NaN result, so they are pinned to those of x.
-    quiet_bit = bits(y).dtype.type(1 << (ml_dtypes.finfo(x.dtype).nmant - 1))
-    bits(y)[is_nan] = bits(flat)[is_nan] | quiet_bit
+    # Processors disagree on the bits of a NaN result, so they are pinned: those of x, made quiet.
+    bits(y)[is_nan] = bits(flat)[is_nan] | bits(np.array([np.nan], x.dtype))
     bits(y)[~keep.ravel()] = 0
     return y.reshape(x.shape)
 

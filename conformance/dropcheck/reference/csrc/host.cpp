@@ -41,7 +41,7 @@ struct GridLoop {
   }
 };
 
-// A kernel under test shares this thread, and may have left flush-to-zero or a rounding mode on.
+// A kernel under test shares this thread, and may have left flush-to-zero on.
 class DefaultFloatEnvironment {
  public:
   DefaultFloatEnvironment() {
@@ -81,6 +81,7 @@ void with_format(Dtype dtype, const void* x, void* y, Action action) {
 
 }  // namespace
 
+#pragma GCC visibility push(default)
 extern "C" {
 
 bool dropcheck_has_avx2() {
@@ -120,3 +121,4 @@ void dropcheck_forward(const Launch* launch, Dtype dtype, const void* input, voi
 }
 
 }  // extern "C"
+#pragma GCC visibility pop

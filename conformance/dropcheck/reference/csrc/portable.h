@@ -8,8 +8,8 @@
 constexpr int kTile = 64;
 
 struct Portable {
-  // Fills `keep` with the masks of `tiles` tiles, and may fill one more. `position` is a multiple
-  // of kTile.
+  // Fills `keep` with the masks of `tiles` tiles, from a `position` that is a multiple of kTile.
+  // Callers leave room for one more, because the AVX2 form draws tiles in pairs.
   static void draw(u64* keep, u64 tiles, u64 seed, u64 position, u32 threshold) {
     for (u64 tile = 0; tile < tiles; ++tile, position += kTile) {
       // Within a tile only the counter's lowest word varies, which suits 32-bit lanes.

@@ -1,0 +1,13 @@
+import pytest
+
+from dropcheck.reference.host import HostBackend, available_forms
+from dropcheck.reference.model import NumpyBackend
+
+
+@pytest.fixture(scope="session", params=["numpy", "grid", "portable", "fastest"])
+def backend(request):
+    """Each back end that needs no GPU."""
+    if request.param == "numpy":
+        return NumpyBackend()
+    forms = {form.name.lower(): form for form in available_forms()}
+    return HostBackend(None if request.param == "fastest" else forms[request.param])
