@@ -1,1 +1,47 @@
-"""A cross-framework conformance suite for dropout."""
+"""A cross-framework conformance suite for dropout. docs/api.md describes these names."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dropcheck.api import run
+    from dropcheck.keys import Keyed
+    from dropcheck.pytest_items import suite
+    from dropcheck_reports.diff import Change, compare
+    from dropcheck_reports.errors import DropcheckError
+    from dropcheck_reports.record import Result, Run
+    from dropcheck_reports.storage import load, save
+
+__all__ = [
+    "Change",
+    "DropcheckError",
+    "Keyed",
+    "Result",
+    "Run",
+    "compare",
+    "load",
+    "run",
+    "save",
+    "suite",
+]
+
+# pytest imports this package in every run, for the plugin, so nothing loads until it is used.
+_HOMES = {
+    "Change": "dropcheck_reports.diff",
+    "DropcheckError": "dropcheck_reports.errors",
+    "Keyed": "dropcheck.keys",
+    "Result": "dropcheck_reports.record",
+    "Run": "dropcheck_reports.record",
+    "compare": "dropcheck_reports.diff",
+    "load": "dropcheck_reports.storage",
+    "run": "dropcheck.api",
+    "save": "dropcheck_reports.storage",
+    "suite": "dropcheck.pytest_items",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'dropcheck' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,90 @@
+"""An adapter around any Paddle function f(x, p, training)."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import paddle
+
+from dropcheck.dtypes import DTYPES, Array
+from dropcheck.errors import SetupError
+
+Function = Callable[[paddle.Tensor, float, bool], paddle.Tensor]
+Saved = tuple[paddle.Tensor, paddle.Tensor]
+Timed = Callable[[], object]
+
+_BFLOAT16 = DTYPES["bfloat16"]
+
+
+class PaddleAdapter:
+    dtypes = tuple(DTYPES)
+    known_issues = Path(__file__).with_name("known_issues.toml")
+
+    def __init__(self, function: Function, **traits: Any) -> None:
+        self.function = function
+        self.traits = {"framework": "paddle", "version": paddle.__version__, **traits}
+        # A GPU build would otherwise pick the GPU, while the report said cpu.
+        paddle.set_device("cpu")
+        self._on_gpu = False
+
+    def use_device(self, device: str) -> None:
+        try:
+            paddle.set_device(device.replace("cuda", "gpu"))
+        except (ValueError, RuntimeError, OSError) as error:
+            raise SetupError(
+                f"Paddle cannot use the device {device!r}: {str(error).strip()[:200]}",
+                "Install paddlepaddle-gpu on a machine with a GPU, or leave out --device.",
+            ) from None
+        self.traits["device"], self._on_gpu = device, True
+
+    def seed(self, seed: int) -> None:
+        paddle.seed(seed)
+
+    def forward(self, x: Array, p: float, training: bool) -> tuple[Array, Saved]:
+        return self.run(self.function, x, p, training)
+
+    def run(self, function: Function, x: Array, p: float, training: bool) -> tuple[Array, Saved]:
+        leaf = self._tensor(x)
+        leaf.stop_gradient = False
+        y = function(leaf, float(p), training)
+        return _array(y), (leaf, y)
+
+    def backward(self, saved: Saved, dy: Array) -> Array:
+        leaf, y = saved
+        return _array(paddle.grad(y, leaf, self._tensor(dy), retain_graph=True)[0])
+
+    def get_rng_state(self) -> object:
+        return paddle.get_rng_state()
+
+    def set_rng_state(self, state: object) -> None:
+        paddle.set_rng_state(state)
+
+    def draw_global(self) -> Array:
+        return _array(paddle.rand([4]))
+
+    def set_threads(self, count: int | None) -> None:
+        paddle.base.core.set_num_threads(count or 1)
+
+    def prepare_benchmark(self, x: Array, p: float) -> tuple[Timed, Timed, str]:
+        leaf, y = self.forward(x, p, True)[1]
+        dy = paddle.ones_like(leaf)
+        wait = paddle.device.synchronize if self._on_gpu else lambda: None
+        return (
+            lambda: (self.function(leaf, p, True), wait()),
+            lambda: (paddle.grad(y, leaf, dy, retain_graph=True), wait()),
+            "the op on Paddle tensors, with autograd and its own allocations",
+        )
+
+    def _tensor(self, array: Array) -> paddle.Tensor:
+        """On the CPU, a tensor on the array's own memory and with its strides."""
+        if array.dtype != _BFLOAT16:
+            tensor = paddle.from_dlpack(array)
+        else:
+            tensor = paddle.from_dlpack(array.view("float16")).view("bfloat16")
+        return tensor.to(paddle.get_device()).detach() if self._on_gpu else tensor
+
+
+def _array(tensor: paddle.Tensor) -> Array:
+    array: Array = tensor.numpy()
+    # Paddle hands bfloat16 over as uint16.
+    return array.view(_BFLOAT16) if tensor.dtype == paddle.bfloat16 else array

@@ -1,0 +1,134 @@
+"""An adapter around any torch function f(x, p, training): seeding, autograd, layouts, dtypes."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from dropcheck.dtypes import DTYPES, Array
+from dropcheck.errors import SetupError
+from dropcheck_adapters.torch.arrays import to_numpy, to_torch, write_back
+
+Function = Callable[[torch.Tensor, float, bool], torch.Tensor]
+Saved = tuple[torch.Tensor, torch.Tensor]
+Timed = Callable[[], object]
+
+_DEFAULT_THREADS = torch.get_num_threads()
+
+
+class TorchState:
+    """The hooks that concern torch's generator and devices rather than any one op."""
+
+    dtypes: Sequence[str] = tuple(DTYPES)
+
+    def __init__(self, **traits: Any) -> None:
+        self.traits = {"framework": "torch", "version": torch.__version__, **traits}
+        self.use_device(self.traits.get("device", "cpu"))
+
+    def use_device(self, device: str) -> None:
+        try:
+            torch.zeros(1, device=device).cpu()
+        except (AssertionError, RuntimeError, ImportError) as error:
+            raise SetupError(
+                f"torch cannot use the device {device!r}: {str(error).splitlines()[0][:200]}",
+                "Install a build of torch for that device, or leave out --device.",
+            ) from None
+        self.device = self.traits["device"] = str(device)
+
+    def seed(self, seed: int) -> None:
+        torch.manual_seed(seed)
+
+    def get_rng_state(self) -> tuple[torch.Tensor, torch.Tensor | None]:
+        on_device = None if self.device == "cpu" else self._module().get_rng_state(self.device)
+        return torch.get_rng_state(), on_device
+
+    def set_rng_state(self, state: tuple[torch.Tensor, torch.Tensor | None]) -> None:
+        torch.set_rng_state(state[0])
+        if state[1] is not None:
+            self._module().set_rng_state(state[1], self.device)
+
+    def draw_global(self) -> Any:
+        return to_numpy(torch.rand(4, device=self.device))
+
+    def set_threads(self, count: int | None) -> None:
+        torch.set_num_threads(count or _DEFAULT_THREADS)
+
+    def _module(self) -> Any:
+        return torch.get_device_module(self.device)
+
+
+class TorchAdapter(TorchState):
+    def __init__(self, function: Function, **traits: Any) -> None:
+        super().__init__(**traits)
+        self.function = function
+
+    def forward(self, x: Array, p: float, training: bool) -> tuple[Array, Saved]:
+        return self.run(self.function, x, p, training)
+
+    def run(self, function: Function, x: Array, p: float, training: bool) -> tuple[Array, Saved]:
+        tensor = to_torch(x, self.device)
+        if self.traits.get("in_place"):
+            # A leaf may not be overwritten. Adding -0 changes no bit, and joins x to the graph.
+            zero = torch.full((), -0.0, dtype=tensor.dtype, device=self.device, requires_grad=True)
+            leaf = zero.expand(tensor.shape)
+            tensor.add_(leaf)
+        else:
+            leaf = tensor.requires_grad_()
+        y = function(tensor, p, training)
+        if self.device != "cpu":
+            write_back(tensor, x)
+        return to_numpy(y), (leaf, y)
+
+    def backward(self, saved: Saved, dy: Array) -> Any:
+        leaf, y = saved
+        if not y.requires_grad:
+            raise RuntimeError(
+                "the output is cut off from autograd; if the kernel has no backward, "
+                "pass backward=False to wrap()"
+            )
+        gradient = to_torch(dy, self.device)
+        (dx,) = torch.autograd.grad(y, leaf, gradient, retain_graph=True)
+        if self.device != "cpu":
+            write_back(gradient, dy)
+        return to_numpy(dx)
+
+    def prepare_benchmark(self, x: Array, p: float) -> tuple[Timed, Timed | None, str]:
+        # An in-place op would scale the same tensor up to infinity.
+        in_place = self.traits.get("in_place")
+        leaf = to_torch(x, self.device).requires_grad_()
+        dy, wait = torch.ones_like(leaf), self._module().synchronize
+
+        def forward() -> torch.Tensor:
+            y = self.function(leaf.clone() if in_place else leaf, p, True)
+            wait()
+            return y
+
+        def backward() -> None:
+            torch.autograd.grad(y, leaf, dy, retain_graph=True)
+            wait()
+
+        y = forward()
+        timed = "the op on torch tensors, with autograd and its own allocations"
+        return (
+            forward,
+            backward if y.requires_grad else None,
+            timed + ", on a clone" * bool(in_place),
+        )
+
+
+def wrap(
+    function: Function,
+    *,
+    dtypes: Sequence[str] = tuple(DTYPES),
+    backward: bool = True,
+    **traits: Any,
+) -> object:
+    """Make an adapter of `function(x, p, training)`, which draws on torch's generator."""
+    return configured(TorchAdapter(function, **traits), dtypes, backward)
+
+
+def configured(adapter: Any, dtypes: Sequence[str], backward: bool) -> object:
+    adapter.dtypes = dtypes
+    if not backward:
+        adapter.backward = None
+    return adapter

@@ -1,0 +1,3 @@
+from dropcheck.cli import main
+
+main()

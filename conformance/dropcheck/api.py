@@ -1,0 +1,41 @@
+"""The Python front on the runner."""
+
+from collections.abc import Iterable
+from os import PathLike
+
+from dropcheck.child import DEFAULT_TIMEOUT
+from dropcheck.options import make_options
+from dropcheck.session import Session
+from dropcheck_reports.record import Run
+
+
+def run(
+    *targets: object,
+    profile: str = "default",
+    seed: int | None = None,
+    only: str | Iterable[str] = (),
+    fail_fast: bool = False,
+    timeout: float = DEFAULT_TIMEOUT,
+    device: str | None = None,
+    known_issues: str | PathLike[str] | None = None,
+    baseline: Run | str | PathLike[str] | None = None,
+    huge: bool = False,
+) -> Run:
+    """Judge each target: a name as on the command line, an adapter class, or an adapter.
+
+    A baseline's failing cases are tried again; `compare` then gives the gate's verdict.
+    Raises DropcheckError if the run cannot be made.
+    """
+    options = make_options(
+        profile=profile,
+        seed=seed,
+        timeout=timeout,
+        device=device,
+        known_issues=[known_issues] if known_issues else [],
+        baseline=baseline,
+        huge=huge,
+    )
+    with Session(options, [only] if isinstance(only, str) else only) as session:
+        session.load(targets)
+        session.execute(fail_fast)
+        return session.record()

@@ -1,0 +1,204 @@
+"""Independence between the masks of different calls."""
+
+from collections.abc import Iterable, Iterator
+from itertools import cycle
+from typing import Self
+
+import numpy as np
+from msgspec.structs import asdict, replace
+
+from dropcheck.cases import Dimensions, Probability, Stream
+from dropcheck.checks.base import Budget, Cases
+from dropcheck.checks.mask_within import correlation_power
+from dropcheck.checks.pictures import lag_series, mask_picture, rate_series
+from dropcheck.checks.statistical import LARGE, MEDIUM, affordable, statistical, stream, streams
+from dropcheck.checks.strategies import SHAPES, SMALL_SIZES
+from dropcheck.dtypes import Mask
+from dropcheck.sampling import Probe, sample
+from dropcheck.stats import groups
+from dropcheck.stats.lags import scan_lags, scan_shifts
+from dropcheck.stats.readings import Measurement, Reading, Table, extreme, extreme_pair, strongest
+from dropcheck.subject import Subject
+from dropcheck.traits import LAYOUTS, Traits
+
+_EARLY_CALLS = 16
+_STREAM_COLUMNS = 256
+
+
+def _call_regimes(budget: Budget) -> Iterator[Stream]:
+    yield stream(budget, (1 << 15,), 0.1, 32, 8, seed=1)
+    for p in 0.3, 0.5, 0.9:
+        yield stream(budget, (1 << 15,), p, 16, 4)
+    for size, p in (64, 0.1), (1, 0.3), (3, 0.7), (1027, 0.3):
+        yield stream(budget, (size,), p, 2000 if size < 100 else 500, 256)
+    for shape in budget.some([*((size,) for size in SMALL_SIZES[1:33]), *SHAPES[5::2]]):
+        yield stream(budget, shape, 0.4, 120, 120)
+    for layout in LAYOUTS[1:]:
+        yield stream(budget, (24, 40), 0.3, 8, 4, layout=layout)
+    for between in "eval", "p=0":
+        yield stream(budget, (1024,), 0.3, 16, 8, between=between)
+    for size in affordable(budget, MEDIUM, LARGE):
+        yield stream(budget, (size,), 0.3, 2, 2)
+
+
+def _successive(rows: Mask, gap: int) -> Iterator[tuple[Mask, Mask]]:
+    """The pairs of calls `gap` apart, in two sets in which no call comes twice."""
+    for parity in 0, 1:
+        earlier = np.arange(len(rows) - gap)
+        earlier = earlier[earlier // gap % 2 == parity]
+        if earlier.size:
+            yield rows[earlier], rows[earlier + gap]
+
+
+@statistical(
+    "mask.calls",
+    reason="A generator that is reseeded, or advanced too little, trains on the same sub-network.",
+    cases=Cases(_call_regimes, streams(1 << 17, fewest=4)),
+)
+def calls(subject: Subject, case: Stream) -> Measurement:
+    """The masks of different calls are independent, as a whole and at each position."""
+    rows = sample(subject, case)
+    i, j, table, tests = extreme_pair(rows[:_EARLY_CALLS])
+    what = f"The masks of calls {case.skip + i} and {case.skip + j}"
+    readings = [table.dependence("two-calls", tests, what)]
+    for gap in 1, 2:
+        what = "successive calls" if gap == 1 else f"calls {gap} apart"
+        for a, b in _successive(rows, gap):
+            readings.append(Table.of(a, b).dependence("successive", 1, f"The masks of {what}"))
+            if len(a) >= 16:
+                index, table = extreme(*(m.sum(axis=0) for m in (a & b, a, b)), len(a))
+                where = f"At element {index}, {what}"
+                readings.append(table.dependence("one-position", case.size, where, index=index))
+    power = correlation_power(rows.size / 2, 16, "between successive calls")
+    return Measurement(strongest(readings), power, lambda: [mask_picture(rows)])
+
+
+def compare_shifted(pairs: Iterable[tuple[Mask, Mask, str]]) -> Measurement:
+    """Scan each pair of samples at every shift; the text says what the two are."""
+    scans = [(scan_shifts(a, b), what) for a, b, what in pairs if a.size and b.size]
+    readings = [
+        scan.table.dependence(
+            "dependent",
+            scan.tests,
+            f"{what}, shifted by {scan.lag:,}," if scan.lag else what,
+            shift=scan.lag,
+        )
+        for scan, what in scans
+    ]
+    first, worst = scans[0][0], min((scan for scan, _ in scans), key=lambda s: s.table.log_p)
+    where = "at any shift that leaves half of the masks overlapping"
+    power = correlation_power(float(first.pairs.max()) / 2, first.tests * len(scans), where)
+    return Measurement(strongest(readings), power, lambda: [lag_series(worst, "shift")])
+
+
+def joined(rows: Mask) -> Mask:
+    """Calls end to end, as far as one FFT can cheaply take."""
+    return rows.reshape(1, -1)[:, :MEDIUM]
+
+
+def _shift_regimes(budget: Budget) -> Iterator[Stream]:
+    yield stream(budget, (1 << 15,), 0.3, 16, 2)
+    for size, p in (1000, 0.1), (4099, 0.5), (65_539, 0.8):
+        yield stream(budget, (size,), p, 4, 4)
+    # An offset that is rounded down reuses only the last few numbers of a call.
+    for size, p in zip((2, 5, 6, 7, 13, 33, 66, 127, 257, 1025), cycle((0.3, 0.6))):
+        yield stream(budget, (size,), p, 300, 128)
+    yield stream(budget, (16, 8, 12), 0.3, 8, 4)
+    for size in affordable(budget, MEDIUM):
+        yield stream(budget, (size,), 0.3, 1, 2)
+
+
+@statistical(
+    "mask.shifted",
+    reason="A counter that advances by less than a call used makes the next mask a shifted copy.",
+    cases=Cases(_shift_regimes, streams(1 << 16, fewest=2)),
+)
+def shifted(subject: Subject, case: Stream) -> Measurement:
+    """A mask is independent of the masks before it at every shift."""
+    rows = sample(subject, case)
+    pairs = [(a, b, "The masks of successive calls") for a, b in _successive(rows, 1)]
+    if case.calls > 2:
+        early, late = np.array_split(rows, 2)
+        pairs.append((joined(early), joined(late), "Earlier and later masks"))
+    return compare_shifted(pairs)
+
+
+class Alternation(Stream, frozen=True, kw_only=True):
+    """Each call is followed by one of another shape or p."""
+
+    other_shape: Dimensions
+    other_p: Probability
+
+    def fitted(self, traits: Traits) -> Self | None:
+        case = super().fitted(traits)
+        return case and replace(case, other_p=traits.fit_p(self.other_p))
+
+
+def _alternations(budget: Budget) -> Iterator[Alternation]:
+    for shape, other_shape, other_p in (
+        ((4096,), (4096,), 0.4),
+        ((4096,), (1500,), 0.3),
+        ((64, 32), (32, 64), 0.3),
+        ((61,), (9000,), 0.6),
+    ):
+        first = stream(budget, shape, 0.3, 16, 8)
+        yield Alternation(**asdict(first), other_shape=other_shape, other_p=other_p)
+
+
+@statistical(
+    "mask.mixed",
+    reason="A generator kept for each shape or p gives different layers the same numbers.",
+    cases=Cases(_alternations),
+)
+def mixed(subject: Subject, case: Alternation) -> Measurement:
+    """Calls that differ in shape or in p get independent masks."""
+    one, other = Probe(subject, case.shape), Probe(subject, case.other_shape)
+    subject.seed(case.seed)
+    drawn = [(one.mask(case.p), other.mask(case.other_p)) for _ in range(case.skip + case.calls)]
+    a, b = (np.stack(side) for side in zip(*drawn[case.skip :], strict=True))
+    what = f"Masks of {case.shape} at p={case.p:g} and {case.other_shape} at p={case.other_p:g}"
+    return compare_shifted([(a, b, what), (a[1:], b[:-1], what), (joined(a), joined(b), what)])
+
+
+def _long_streams(budget: Budget) -> Iterator[Stream]:
+    profile = budget.profile
+    yield Stream(shape=(_STREAM_COLUMNS,), p=0.3, seed=budget.seed(), calls=profile.max_calls)
+    # Long in elements rather than calls: past 2^26 of them by default.
+    count = max(min(round(1100 * profile.effort), profile.max_calls // 8), 16)
+    yield Stream(shape=(1 << 16,), p=0.7, seed=budget.seed(), calls=count)
+
+
+def _late_dependence(rows: Mask, skip: int) -> Iterator[Reading]:
+    kept, both = rows.sum(axis=1), (rows[:-1] & rows[1:]).sum(axis=1)
+    index, table = extreme(both, kept[:-1], kept[1:], rows.shape[1])
+    what = f"The masks of calls {skip + index:,} and {skip + index + 1:,}"
+    yield table.dependence("successive", both.size, what)
+    for start in range(0, len(rows), step := max(len(rows) // 8, 2)):
+        what = f"From call {skip + start:,}, successive masks"
+        for a, b in _successive(rows[start : start + step], 1):
+            yield Table.of(a, b).dependence("successive", 1, what)
+
+
+@statistical(
+    "mask.stream",
+    reason="A narrow counter wraps, and a pool of masks runs out, only after many calls.",
+    cases=Cases(_long_streams),
+)
+def long_stream(subject: Subject, case: Stream) -> Measurement:
+    """Over a long run of calls, masks do not come round again and the rate does not drift."""
+    rows = sample(subject, case, _STREAM_COLUMNS)
+    # The longest lags have so few pairs that one chance repeat of a 32-bit key would count.
+    scan = scan_lags(rows[:, :32].T.copy(), case.calls - max(min(case.calls // 16, 256), 1))
+    kept = rows.sum(axis=1)
+    readings = [
+        scan.table.dependence("repeats", scan.tests, f"Calls {scan.lag:,} apart", lag=scan.lag),
+        *groups.single(kept, rows.shape[1], "one-call", "call", start=case.skip),
+        *groups.stretches(kept, rows.shape[1], "call", start=case.skip),
+        *_late_dependence(rows, case.skip),
+    ]
+    where = f"between calls up to {case.calls // 2:,} apart"
+    return Measurement(
+        strongest(readings),
+        correlation_power(32 * case.calls / 3, 4 * scan.tests, where),
+        lambda: [lag_series(scan, "distance in calls"), rate_series(rows, 0, "call")],
+    )

@@ -1,0 +1,150 @@
+"""Different seeds, threads and values of p give different masks."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from threading import Barrier, BrokenBarrierError
+from typing import Self
+
+import numpy as np
+from hypothesis import strategies as st
+from msgspec.structs import asdict, replace
+
+from dropcheck.cases import Count, Script, Stream
+from dropcheck.checks import strategies
+from dropcheck.checks.base import Budget, Cases, check, trait
+from dropcheck.checks.expect import during, expect_output
+from dropcheck.checks.mask_between import compare_shifted, joined
+from dropcheck.checks.mask_rate import rate_reading
+from dropcheck.checks.mask_within import correlation_power
+from dropcheck.checks.pictures import mask_picture
+from dropcheck.checks.statistical import refute_if_gross, statistical, stream
+from dropcheck.dtypes import Mask
+from dropcheck.sampling import Probe, sample
+from dropcheck.stats.readings import Measurement, extreme_pair
+from dropcheck.subject import Pass, Subject
+from dropcheck.traits import Traits
+
+_THREADS = 4
+
+
+class SeedPair(Stream, frozen=True, kw_only=True):
+    """The same stream under two seeds."""
+
+    other_seed: Count
+
+    def fitted(self, traits: Traits) -> Self | None:
+        case, other = super().fitted(traits), traits.fit_seed(self.other_seed)
+        return replace(case, other_seed=other) if case and case.seed != other else None
+
+
+def _seed_pairs(budget: Budget) -> Iterator[SeedPair]:
+    def pair(seed: int, other: int, size: int, calls: int, p: float = 0.3) -> SeedPair:
+        first = stream(budget, (size,), p, calls, min(calls, 3), seed=seed)
+        return SeedPair(**asdict(first), other_seed=other)
+
+    base = budget.seed()
+    yield pair(base, base + 1, 1 << 16, 4)
+    for seed, other in (0, 1), (1, 2), (42, 43), (0, 2**31 - 1), (1, 2**31), (2**32 - 1, 0):
+        yield pair(seed, other, 2048, 4, p=0.1)
+    for bit in range(32):
+        yield pair(seed := budget.seed(), seed ^ (1 << bit), 1024, 4)
+        yield pair(0, 1 << bit, 256, 2, p=0.7)
+    # A key such as seed × 1000 + call puts the next seed's stream far along this one's.
+    yield pair(7, 8, 16, 4500)
+    yield pair(base, base + 1, 3, 300)
+
+
+@statistical(
+    "seed.independent",
+    reason="Data-parallel ranks use neighbouring seeds, and must not share their masks.",
+    cases=Cases(_seed_pairs),
+    after="seed.repeat",
+)
+def independent(subject: Subject, case: SeedPair) -> Measurement:
+    """Seeds that differ in any of the low 32 bits give independent masks, aligned or shifted."""
+    a, b = sample(subject, case), sample(subject, replace(case, seed=case.other_seed))
+    what = f"The masks of seeds {case.seed} and {case.other_seed}"
+    return compare_shifted([(joined(a), joined(b), what)])
+
+
+def expect_plausible(subject: Subject, done: Pass) -> None:
+    """The output has the scale of its p, and nothing like the rate of another."""
+    expect_output(subject, done)
+    if done.training and done.p > 0:
+        keep = subject.traits.narrow(done.keep)
+        kept = int(np.count_nonzero(keep))
+        refute_if_gross(rate_reading(kept, keep.size, done.p, subject.traits.rate_step))
+
+
+def _p_changes(budget: Budget) -> Iterator[Script]:
+    for size in 300, 4096:
+        yield strategies.script(budget.seed(), (size, 0.1), (size, 0.9), (size, 0.1), (size, 0.5))
+    for one, other in pairwise((0.0, 0.6, 0.999, 0.2, 0.0, 1e-4, 0.8)):
+        yield strategies.script(budget.seed(), (4096, one), (4096, one), (4096, other))
+    yield strategies.script(budget.seed(), (512, 1.0), (512, 0.3))
+    # Close values, which a cache keyed by a rounded p would confuse.
+    size = min(1 << 19, budget.profile.max_size)
+    yield strategies.script(budget.seed(), *((size, p) for p in (0.3, 0.34, 0.304, 0.3001)))
+
+
+def _drawn_p_changes(budget: Budget) -> st.SearchStrategy[Script]:
+    def build(seed: int, size: int, ps: list[float]) -> Script:
+        return strategies.script(seed, *((size, p) for p in ps))
+
+    ps = st.lists(strategies.probabilities, min_size=2, max_size=4)
+    return st.builds(build, strategies.seeds, st.integers(1000, 5000), ps)
+
+
+@check(
+    "seed.change_p",
+    reason="A threshold or descriptor that is built once ignores a schedule for p.",
+    cases=Cases(_p_changes, _drawn_p_changes, share=0.25),
+)
+def change_p(subject: Subject, case: Script) -> None:
+    """A new p takes effect on the very next call, in both the rate and the scale."""
+    subject.seed(case.seed)
+    for number, call in enumerate(case.steps):
+        done = subject.run(call, number)
+        if number > 0 and call.p < 1:
+            with during(number, call):
+                expect_plausible(subject, done)
+
+
+@statistical(
+    "seed.concurrent",
+    reason="Threads that read the generator's state before either advances it get the same mask.",
+    cases=Cases(
+        lambda budget: (stream(budget, (size,), 0.3, 16, 8) for size in (1 << 16, 1024, 1 << 18))
+    ),
+    needs=[trait("thread_safe", True, "The target does not declare itself `thread_safe`.")],
+    per_dtype=False,
+)
+def concurrent(subject: Subject, case: Stream) -> Measurement:
+    """Calls made at the same time from several threads get independent masks."""
+    together = Barrier(_THREADS)
+
+    def work(probe: Probe) -> list[Mask]:
+        drawn = []
+        try:
+            for _ in range(case.skip + case.calls):
+                together.wait()
+                drawn.append(probe.mask(case.p)[: 1 << 14].copy())
+        except BrokenBarrierError:
+            pass  # Another thread failed, and its error is the one to report.
+        except BaseException:
+            together.abort()
+            raise
+        return drawn[case.skip :]
+
+    subject.seed(case.seed)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        batches = list(pool.map(work, [Probe(subject, case.shape) for _ in range(_THREADS)]))
+    rows = np.stack([mask for turn in zip(*batches, strict=True) for mask in turn])
+    i, j, table, tests = extreme_pair(rows)
+    first, second = (f"call {n // _THREADS} of thread {n % _THREADS}" for n in (i, j))
+    return Measurement(
+        [table.dependence("dependent", tests, f"The masks of {first} and {second}")],
+        correlation_power(rows.shape[1], tests, "between any two calls"),
+        lambda: [mask_picture(rows)],
+    )

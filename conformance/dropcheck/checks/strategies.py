@@ -1,0 +1,111 @@
+"""Where required checks look: the values that must not be left to luck, and those to draw."""
+
+from collections.abc import Callable, Iterator
+from itertools import cycle, product
+from typing import Any
+
+from hypothesis import strategies as st
+
+from dropcheck.cases import Call, Script
+from dropcheck.checks.base import Budget
+from dropcheck.traits import LAYOUTS, Shape
+
+SMALL_SIZES = tuple(range(1, 71))
+EDGE_SIZES = tuple(
+    sorted(
+        {(1 << power) + step for power in range(7, 17) for step in (-1, 0, 1)}
+        | {96, 100, 130, 132, 192, 258, 260, 384, 768, 1000, 1026, 1028, 3072, 10_000}
+    )
+)
+SHAPES: tuple[Shape, ...] = (
+    (2, 2), (2, 3), (1, 8), (8, 1), (4, 4), (5, 7), (8, 16), (3, 64), (33, 17), (64, 64),
+    (2, 2, 2), (2, 3, 4), (3, 1, 5), (4, 8, 8), (2, 17, 32),
+    (2, 3, 4, 5), (1, 3, 8, 8), (2, 8, 4, 4), (4, 16, 7, 7),
+    (2, 2, 3, 2, 4), (2, 4, 3, 4, 4), (2, 2, 2, 3, 2, 4),
+)  # fmt: skip
+EMPTY_SHAPES: tuple[Shape, ...] = ((0,), (0, 3), (3, 0), (2, 0, 4), (0, 2, 3, 3))
+EDGE_PS = (1e-4, 1e-3, 0.01, 0.05, 0.1, 0.2, 0.25, 0.3, 0.5, 0.6, 0.75, 0.9, 0.95, 0.99, 0.999)
+EDGE_SEEDS = (0, 1, 42, (1 << 31) - 1, 1 << 31, (1 << 32) - 1)
+
+probabilities = st.sampled_from((0.3, 0.1, 0.5, 0.7, 0.9)) | st.floats(1e-4, 0.999)
+seeds = st.integers(0, (1 << 32) - 1)
+_layouts = st.sampled_from(LAYOUTS)
+
+
+def shapes(min_rank: int = 1, shortest: int = 1) -> st.SearchStrategy[Shape]:
+    longest = {1: 3000, 2: 80, 3: 20, 4: 9, 5: 6}
+    return st.one_of(
+        st.tuples(*[st.integers(shortest, length)] * rank)
+        for rank, length in longest.items()
+        if rank >= min_rank
+    )
+
+
+def calls(**fields: st.SearchStrategy[Any]) -> Callable[[Budget], st.SearchStrategy[Call]]:
+    """Contiguous training-mode calls, unless `fields` say otherwise."""
+    usual = {
+        "shape": shapes(),
+        "p": probabilities,
+        "seed": seeds,
+        "values": st.sampled_from(("plain", "wide")),
+    }
+    return lambda budget: st.builds(Call, **{**usual, **fields})
+
+
+def any_layout(**fields: st.SearchStrategy[Any]) -> Callable[[Budget], st.SearchStrategy[Call]]:
+    return calls(layout=_layouts, dy_layout=_layouts, **fields)
+
+
+def scripts(budget: Budget) -> st.SearchStrategy[Script]:
+    """A few calls. Shapes repeat on purpose: caches are keyed by them."""
+    step = st.builds(
+        Call,
+        shape=st.sampled_from(((16,), (33,), (4, 8))) | shapes(),
+        p=probabilities | st.sampled_from((0.3, 0.0)),
+        seed=st.just(0),
+        training=st.sampled_from((True, True, True, False)),
+    )
+    return st.builds(
+        Script,
+        seed=seeds,
+        calls=st.lists(step, min_size=2, max_size=5).map(tuple),
+        order=st.sampled_from(("reverse", "same", "shuffled")),
+    )
+
+
+def script(seed: int, *steps: tuple[int, float], **fields: Any) -> Script:
+    """Training-mode calls, each given as (size, p)."""
+    made = tuple(Call(shape=(size,), p=p, seed=0) for size, p in steps)
+    return Script(seed=seed, calls=made, **fields)
+
+
+def every_size(budget: Budget, *ps: float, **fields: Any) -> Iterator[Call]:
+    """Every residue of every vector width, from small to large."""
+    sizes = [*SMALL_SIZES[:17], *budget.some(SMALL_SIZES[17:]), *budget.some(EDGE_SIZES)]
+    for shape in [*((size,) for size in sizes), *budget.some(SHAPES)]:
+        for p in ps:
+            yield Call(shape=shape, p=p, seed=budget.seed(), **fields)
+
+
+def every_p(budget: Budget) -> Iterator[Call]:
+    for p, values in product(EDGE_PS, ("plain", "wide")):
+        # Large enough that something is kept, even at p=0.999.
+        size = 16_384 if p > 0.95 else 1024
+        yield Call(shape=(size + (values == "wide"),), p=p, seed=budget.seed(), values=values)  # type: ignore[arg-type]
+    for seed in EDGE_SEEDS:
+        yield Call(shape=(67,), p=0.3, seed=seed)
+
+
+def every_layout(budget: Budget, *ps: float, **fields: Any) -> Iterator[Call]:
+    """Each unusual layout on x and dy together, in each rank and at both kinds of size."""
+    shapes = [(4,), (7,), (64,), (67,), *SHAPES, (260, 257)]
+    for (shape, layout), p in zip(budget.some(product(shapes, LAYOUTS[1:])), cycle(ps)):
+        yield Call(shape=shape, p=p, seed=budget.seed(), layout=layout, dy_layout=layout, **fields)
+
+
+def large(budget: Budget, p: float, **fields: Any) -> Iterator[Call]:
+    """Sizes at which kernels switch to chunks, threads or wider indices."""
+    for shape in ((1 << 18) + 2,), (1024, 1024), ((1 << 20) + 3,), ((1 << 22) + 5,), (4100, 4100):
+        call = Call(shape=shape, p=p, seed=budget.seed(), **fields)
+        if call.size <= budget.profile.max_size:
+            yield call

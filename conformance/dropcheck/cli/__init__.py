@@ -1,0 +1,49 @@
+"""The `dropcheck` command."""
+
+import io
+import signal
+import sys
+
+import typer
+
+from dropcheck.cli import accept, bench, browse, init, replay, reports, run
+from dropcheck.cli.common import EXIT_INTERRUPTED, EXIT_NOT_RUN
+from dropcheck_reports.errors import DropcheckError
+from dropcheck_reports.text import one_line, printable
+
+app = typer.Typer(
+    help="A cross-framework conformance suite for dropout.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for name, command in {
+    "run": run.run,
+    "list": browse.list_all,
+    "init": init.init,
+    "replay": replay.replay,
+    "diff": reports.diff,
+    "report": reports.report,
+    "accept": accept.accept,
+    "bench": bench.bench,
+}.items():
+    app.command(name)(command)
+
+
+def main() -> None:
+    # CI cancels a job with SIGTERM; the results so far deserve the same care as after Ctrl-C.
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, signal.default_int_handler)
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="dropcheck")
+    except DropcheckError as error:
+        hint = f"\n{printable(error.hint)}" if error.hint else ""
+        print(f"error: {one_line(error.message)}{hint}", file=sys.stderr)
+        sys.exit(EXIT_NOT_RUN)
+    except KeyboardInterrupt:
+        sys.exit(EXIT_INTERRUPTED)

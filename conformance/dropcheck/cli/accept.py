@@ -1,0 +1,105 @@
+"""`dropcheck accept`."""
+
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+from msgspec.structs import replace
+from typer import Argument, Option
+
+from dropcheck.checks import CHECKS
+from dropcheck.child import DEFAULT_TIMEOUT, Died
+from dropcheck.cli import common
+from dropcheck.errors import SetupError
+from dropcheck.known import Condition, Issue, Symptom
+from dropcheck.known_file import append_issues, load_issues
+from dropcheck.messages import Survey, Surveyed
+from dropcheck.options import make_options
+from dropcheck.runner import Runner
+from dropcheck.session import select_checks
+from dropcheck.targets import refer_to
+from dropcheck_reports.files import ensure_writable
+from dropcheck_reports.record import Result
+from dropcheck_reports.storage import load
+from dropcheck_reports.text import one_line, plural
+
+
+def accept(
+    results: Annotated[Path, Argument(help="A result file with failures.")],
+    known_issues: Annotated[Path, Option(metavar="FILE", help="The file to make or add to.")],
+    reason: Annotated[str, Option(metavar="TEXT", help="Why these failures may stay.")],
+    only: Annotated[
+        list[str] | None, Option(metavar="GLOB", help="Accept only these checks' failures.")
+    ] = None,
+    link: Annotated[str, Option(metavar="URL", help="Where the bug is tracked.")] = "",
+    timeout: common.Timeout = DEFAULT_TIMEOUT,
+) -> None:
+    """Record a run's failures as known issues.
+
+    Each failing check runs again, to learn which cases the failure is tied to.
+    """
+    if not reason.strip():
+        raise SetupError("The reason is empty.", "Say why these failures may stay.")
+    run, checks = load(results), {check.id for check in select_checks(only or ())}
+    ensure_writable(known_issues)
+    existing = load_issues(known_issues) if known_issues.exists() else []
+    issues: list[Issue] = []
+    for target in run.targets:
+        failures = [r for r in run.failures if r.target == target.name and r.check in checks]
+        if not failures:
+            continue
+        options = make_options(
+            seed=run.environment.seed, profile=target.profile, timeout=timeout, device=target.device
+        )
+        with closing(Runner(refer_to(target.name), options)) as runner:
+            runner.issues += [issue for issue in existing if issue.names(target.name)]
+            symptoms = _by_dtype([pair for r in failures for pair in _symptoms(runner, r)])
+        if symptoms:
+            issues.append(
+                Issue(
+                    id=_free_id(symptoms[0], [*existing, *issues]),
+                    reason=reason.strip(),
+                    targets=[target.name],
+                    link=link.strip(),
+                    symptom=symptoms,
+                )
+            )
+    if not issues:
+        print(one_line(f"Nothing to accept: no failure in {results} is both new and still there."))
+        return
+    append_issues(known_issues, issues)
+    for issue in issues:
+        added = f"Added {issue.id} to {known_issues}, with {plural(len(issue.symptom), 'symptom')}."
+        print(one_line(added))
+    print("Read the `when` conditions: an entry excuses every case that meets them.")
+
+
+def _symptoms(runner: Runner, result: Result) -> Iterator[tuple[Symptom, str | None]]:
+    recorded = [] if result.case is None else [result.case]
+    cell = replace(runner.cell(CHECKS[result.check], result.dtype), recorded=recorded)
+    try:
+        symptoms = runner.ask(Survey(cell), Surveyed).symptoms
+    except Died as death:
+        common.notice(f"note: {result.label} crashes, so its entry has no conditions. Add some.")
+        symptoms = [Symptom(check=result.check, code=death.code)]
+    yield from ((symptom, result.dtype) for symptom in symptoms)
+
+
+def _by_dtype(found: list[tuple[Symptom, str | None]]) -> list[Symptom]:
+    """Fold symptoms that differ only in dtype into one that lists them."""
+    folded = []
+    for symptom, _ in found:
+        dtypes: Condition = [dtype for other, dtype in found if other == symptom and dtype]
+        listed = replace(symptom, when={**symptom.when, "dtype": dtypes}) if dtypes else symptom
+        if listed not in folded:
+            folded.append(listed)
+    return folded
+
+
+def _free_id(symptom: Symptom, issues: list[Issue]) -> str:
+    stem = re.sub(r"\W+", "-", f"{symptom.check} {symptom.code}").lower()
+    names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+    return next(name for name in names if all(issue.id != name for issue in issues))

@@ -1,0 +1,116 @@
+"""`dropcheck run`."""
+
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from typer import Exit, Option
+
+from dropcheck.child import DEFAULT_TIMEOUT
+from dropcheck.cli import common
+from dropcheck.options import make_options
+from dropcheck.session import Session, nothing_supported
+from dropcheck.targets import source_file
+from dropcheck_reports import terminal
+from dropcheck_reports.outputs import Outputs
+from dropcheck_reports.text import one_line
+from dropcheck_reports.verdict import Verdict
+
+
+def run(
+    targets: common.Targets,
+    json: common.Json = None,
+    html: common.Html = None,
+    junit: common.Junit = None,
+    markdown: common.Markdown = None,
+    profile: Annotated[
+        str, Option(metavar="quick|default|deep", help="How hard to look.")
+    ] = "default",
+    seed: Annotated[int | None, Option(metavar="N", help="Random unless given.")] = None,
+    only: Annotated[
+        list[str] | None, Option(metavar="GLOB", help="Run only these checks. May be repeated.")
+    ] = None,
+    fail_fast: Annotated[
+        bool, Option("-x", "--fail-fast", help="Stop at the first unexpected failure.")
+    ] = False,
+    timeout: common.Timeout = DEFAULT_TIMEOUT,
+    device: common.Device = None,
+    known_issues: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Your own known issues. May be repeated.")
+    ] = None,
+    baseline: Annotated[
+        Path | None, Option(metavar="FILE", help="Also fail if coverage is lost since this result.")
+    ] = None,
+    strict: common.Strict = False,
+    huge: Annotated[bool, Option("--huge", help="Also try a tensor past 2^31 elements.")] = False,
+    verbose: common.Verbose = False,
+) -> None:
+    """Judge dropout implementations.
+
+    Exit status: 0 nothing failed but known issues; 1 something failed, or coverage was lost;
+    2 the run could not be made; 130 interrupted.
+    """
+    options = make_options(
+        profile=profile,
+        seed=seed,
+        timeout=timeout,
+        device=device,
+        known_issues=known_issues or (),
+        baseline=baseline,
+        huge=huge,
+        verbose=verbose,
+    )
+    outputs = Outputs(json, html, junit, markdown)
+    outputs.check([baseline, *(known_issues or ()), *map(source_file, targets)])
+    interrupted = False
+    with Session(options, only or ()) as session:
+        try:
+            session.load(targets)
+            _introduce(session)
+            with _progress(session) as starting:
+                session.execute(fail_fast, starting)
+        except KeyboardInterrupt:
+            interrupted = True
+        # A second Ctrl-C must not cut short the clean-up or the files.
+        for number in signal.SIGINT, signal.SIGTERM:
+            signal.signal(number, signal.SIG_IGN)
+    record = session.record()
+    baselines = [options.baseline] if options.baseline else []
+    verdict = Verdict.of([record], baselines, strict)
+    common.publish(verdict, outputs, baselines)
+    if interrupted:
+        raise Exit(common.EXIT_INTERRUPTED)
+    if not verdict.passed:
+        raise Exit(common.EXIT_FAILED)
+    if not record.ok:
+        raise nothing_supported(record.results[0].message)
+
+
+def _introduce(session: Session) -> None:
+    options, reference = session.options, session.runners[0].reference
+    print(f"seed {options.seed}, profile {options.profile}, reference {reference}\n", flush=True)
+    if reference == "numpy":
+        common.notice("note: the NumPy model serves as the reference, not the compiled kernel.")
+
+
+@contextmanager
+def _progress(session: Session) -> Iterator[Callable[[str, str], None]]:
+    console = terminal.console(sys.stderr)
+    with Progress(
+        BarColumn(20),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False),
+        console=console,
+        transient=True,
+        disable=not sys.stderr.isatty() or session.options.verbose,
+        refresh_per_second=5,
+    ) as progress:
+        task = progress.add_task("", total=session.cell_count, completed=-1)
+        yield lambda target, cell: progress.update(
+            task, advance=1, description=one_line(f"{target} {cell}")
+        )

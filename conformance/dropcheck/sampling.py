@@ -1,0 +1,60 @@
+"""Draws the masks of a Stream from a target."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dropcheck.cases import Stream
+from dropcheck.dtypes import Mask, bits
+from dropcheck.subject import Subject
+from dropcheck.tensors import lay_out, nonzero
+from dropcheck.traits import Layout, Shape
+
+# Odd, so that its multiples visit every seed once.
+_SCATTER = 0x9E3779B1
+
+
+class Probe:
+    """Reveals masks of one shape by feeding ones."""
+
+    def __init__(self, subject: Subject, shape: Shape, layout: Layout = "contiguous") -> None:
+        self._subject = subject
+        one = np.ones((), subject.dtype)
+        tensor = lay_out(np.broadcast_to(one, subject.traits.widen(shape)), layout)
+        self._x, self._storage, self._one = tensor.array, bits(tensor.storage), bits(one)[()]
+
+    def mask(self, p: float, training: bool = True) -> Mask:
+        """The independent elements of the next mask, flat."""
+        # Refilled every time: a kernel that writes to its input is another check's finding.
+        self._storage.fill(self._one)
+        keep = nonzero(self._subject.forward(self._x, p, training)[0])
+        traits = self._subject.traits
+        return (traits.narrow(keep) if traits.shared_axes else keep).ravel()
+
+
+def masks(subject: Subject, case: Stream) -> Iterator[Mask]:
+    probe = Probe(subject, case.shape, case.layout)
+    if case.reseed != "never":
+        step = 1 if case.reseed == "consecutive" else _SCATTER
+        for index in range(case.skip, case.skip + case.calls):
+            subject.seed(subject.traits.fit_seed(case.seed + index * step))
+            yield probe.mask(case.p)
+        return
+    subject.seed(case.seed)
+    for index in range(case.skip + case.calls):
+        mask = probe.mask(case.p)
+        if case.between == "eval":
+            probe.mask(case.p, training=False)
+        elif case.between == "p=0":
+            probe.mask(0.0)
+        if index >= case.skip:
+            yield mask
+
+
+def sample(subject: Subject, case: Stream, columns: int | None = None) -> Mask:
+    """One mask a row, cut to its first `columns` elements if given."""
+    width = min(columns or case.size, case.size)
+    rows = np.empty((case.calls, width), np.bool_)
+    for index, mask in enumerate(masks(subject, case)):
+        rows[index] = mask[:width]
+    return rows

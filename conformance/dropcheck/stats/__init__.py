@@ -1,0 +1,1 @@
+"""Exact tests on samples of masks. docs/statistics.md gives the method."""

@@ -1,0 +1,143 @@
+"""What a statistic found, and the one exact test behind most of them: Fisher's."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from math import log, sqrt
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from dropcheck.dtypes import Mask
+from dropcheck.outcomes import Power
+from dropcheck.stats.tails import log_hypergeometric
+from dropcheck_reports.evidence import Evidence
+
+_NOMINEES = 4
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The most extreme of `tests` comparisons."""
+
+    code: str
+    log_p: float
+    tests: int
+    problem: str
+    expected: str
+    observed: str
+    facts: Mapping[str, object] = field(default_factory=dict)
+    method: str = "Fisher's exact test"
+
+    @property
+    def adjusted(self) -> float:
+        """The log p-value after Bonferroni's correction."""
+        return min(self.log_p + log(self.tests), 0.0)
+
+
+@dataclass(frozen=True)
+class Measurement:
+    readings: Sequence[Reading]
+    """One for each failure code, so that a known fault cannot hide another in its case."""
+    power: Power | None = None
+    evidence: Callable[[], Sequence[Evidence]] = field(default=list)
+
+
+def strongest(readings: Iterable[Reading]) -> list[Reading]:
+    """Keep the most extreme reading of each code, corrected for how many that code has."""
+    by_code: dict[str, list[Reading]] = {}
+    for reading in readings:
+        by_code.setdefault(reading.code, []).append(reading)
+    best = [(min(group, key=lambda r: r.adjusted), len(group)) for group in by_code.values()]
+    return [replace(reading, tests=reading.tests * count) for reading, count in best]
+
+
+def nominees(deviation: NDArray[Any], variance: NDArray[Any], count: int = _NOMINEES) -> list[int]:
+    """Where to spend exact tests. A poor choice loses power; it cannot raise a false alarm.
+
+    The score is Bernstein's exponent, which unlike a z-score does not favour tiny samples.
+    """
+    score = deviation * deviation / (variance + np.abs(deviation) / 3 + 1e-9)
+    if score.size <= count:
+        return list(range(score.size))
+    return [int(index) for index in np.argpartition(score, -count)[-count:]]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A 2×2 table: of `total` trials, `first` had one property, `second` another, some `both`."""
+
+    both: int
+    first: int
+    second: int
+    total: int
+
+    @classmethod
+    def of(cls, a: Mask, b: Mask) -> "Table":
+        both, first, second = (int(np.count_nonzero(mask)) for mask in (a & b, a, b))
+        return cls(both, first, second, a.size)
+
+    def __add__(self, other: "Table") -> "Table":
+        return Table(
+            self.both + other.both,
+            self.first + other.first,
+            self.second + other.second,
+            self.total + other.total,
+        )
+
+    @property
+    def log_p(self) -> float:
+        return float(log_hypergeometric(self.both, self.first, self.second, self.total))
+
+    @property
+    def correlation(self) -> float:
+        spread = self.first * (self.total - self.first) * self.second * (self.total - self.second)
+        return (self.both * self.total - self.first * self.second) / sqrt(spread) if spread else 0
+
+    def dependence(self, code: str, tests: int, what: str, **facts: object) -> Reading:
+        """Read the table as pairs of mask elements."""
+        observed = f"{self.correlation:+.3g} over {self.total:,} pairs"
+        problem = f"{what} are not independent"
+        return Reading(code, self.log_p, tests, problem, "a correlation of 0", observed, facts)
+
+    def bias(self, code: str, tests: int, what: str, **facts: object) -> Reading:
+        """Read the table as `first` elements of a group, among `second` kept in all."""
+        others = (self.second - self.both) / max(self.total - self.first, 1)
+        return Reading(
+            code,
+            self.log_p,
+            tests,
+            f"The keep rate differs for {what}",
+            f"{others:.4g}, like the rest",
+            f"{self.both / max(self.first, 1):.4g} ({self.both:,} of {self.first:,} kept)",
+            facts,
+        )
+
+
+def extreme(
+    both: ArrayLike, first: ArrayLike, second: ArrayLike, total: ArrayLike
+) -> tuple[int, Table]:
+    """The least likely of many tables, and its index."""
+    k, n, m, size = (np.asarray(v, np.float64).ravel() for v in (both, first, second, total))
+    share, rate = n / np.maximum(size, 1), m / np.maximum(size, 1)
+    deviation = k - n * rate
+    variance = n * (1 - share) * rate * (1 - rate)
+    picks = nominees(deviation, variance)
+    columns = [column[picks] for column in np.broadcast_arrays(k, n, m, size)]
+    best = int(np.argmin(log_hypergeometric(*columns)))
+    return picks[best], Table(*(int(column[best]) for column in columns))
+
+
+def extreme_pair(rows: Mask) -> tuple[int, int, Table, int]:
+    """The two most dependent rows, their table, and the number of pairs compared."""
+    count, length = rows.shape
+    gram = np.zeros((count, count))
+    # float32 counts exactly in blocks of this size.
+    step = max((1 << 20) // count, 1)
+    for start in range(0, length, step):
+        block = rows[:, start : start + step].astype(np.float32)
+        gram += block @ block.T
+    i, j = np.triu_indices(count, 1)
+    kept = np.diag(gram)
+    index, table = extreme(gram[i, j], kept[i], kept[j], length)
+    return int(i[index]), int(j[index]), table, i.size

@@ -1,0 +1,74 @@
+"""Learns which cases a failure is tied to, so that a known issue excuses no more than that."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from dropcheck.cases import Case
+from dropcheck.known import Condition, Range, Symptom, holds
+from dropcheck.search import Search
+
+Facts = Mapping[str, Any]
+_CHOICES = ("p", "training", "layout", "dy_layout", "values", "rank", "reseed", "seed", "size")
+# A condition is kept only if failures spread evenly would all meet it less often than this.
+_BY_CHANCE = 1e-4
+
+
+def survey(search: Search) -> list[Symptom]:
+    everything: list[Facts] = []
+    failing: dict[str, list[Facts]] = defaultdict(list)
+    seen: set[Case] = set()
+
+    def note(offered: Case) -> bool:
+        case = search.admit(offered)
+        if case is not None and case not in seen and (outcome := search.judge(case)):
+            seen.add(case)
+            everything.append(search.facts(case))
+            for violation in outcome.violations:
+                if search.excuse(case, violation).issue is None:
+                    failing[violation.code].append(search.facts(case, violation))
+        return False
+
+    for recorded in search.cell.recorded:
+        note(search.check.parse(recorded))
+    search.try_all(note)
+    return [
+        Symptom(check=search.check.id, code=code, when=conditions(cases, everything))
+        for code, cases in failing.items()
+    ]
+
+
+def conditions(failing: list[Facts], everything: list[Facts]) -> dict[str, Condition]:
+    """Pick, most telling first, the conditions that all failures meet and chance cannot explain."""
+    chosen: dict[str, Condition] = {}
+    while True:
+        options = [
+            ([facts for facts in everything if holds(rule, facts.get(name))], name, rule)
+            for name, rule in _candidates(failing)
+            if name not in chosen
+        ]
+        if not options:
+            return chosen
+        meeting, name, rule = min(options, key=lambda option: len(option[0]))
+        if (len(meeting) / len(everything)) ** len(failing) > _BY_CHANCE:
+            return chosen
+        chosen[name], everything = rule, meeting
+
+
+def _candidates(failing: list[Facts]) -> Iterator[tuple[str, Condition]]:
+    for name in _CHOICES:
+        if name not in failing[0]:
+            continue
+        values = sorted({facts[name] for facts in failing})
+        if len(values) == 1:
+            yield name, values[0]
+        elif name in ("layout", "dy_layout"):
+            yield name, values
+    if "size" in failing[0]:
+        sizes = [facts["size"] for facts in failing]
+        for step in (2, 4, 8, 16, 32, 64):
+            if all(size % step == 0 for size in sizes):
+                yield "size", Range(multiple_of=step)
+        # Tiny cases often pass by luck, and the true bound may lie below the lightest failure.
+        if min(sizes) >= 256:
+            yield "size", Range(min=min(sizes) // 4)

@@ -1,0 +1,110 @@
+"""Builds a case's arrays: its values, in its layout, inside guarded storage."""
+
+from dataclasses import dataclass
+from functools import cache
+from math import ceil, floor, log2, prod
+from typing import Any, Literal
+
+import ml_dtypes
+import numpy as np
+
+from dropcheck.dtypes import Array, Mask, bits
+from dropcheck.traits import Layout, Shape
+
+Values = Literal["plain", "wide", "zeros", "ones"]
+"""Magnitudes from 0.5 to 2; the dtype's whole safe range; plain with ±0 mixed in; all 1."""
+
+_GUARD = 64
+_GUARD_VALUE = 7.0
+# A mask may depend on alignment, so it must not be left to the allocator.
+_ALIGNMENT = 64
+# Large inputs repeat a block. Its length is prime, so that no stride lines up with it.
+_BLOCK = 65_537
+# Keeps our data independent of a target that feeds the same seed to the same generator.
+_SALT = 0x64726F70
+
+
+@dataclass(frozen=True)
+class Tensor:
+    array: Array
+    """What the hook gets."""
+    values: Array
+    """What it held at first."""
+    storage: Array
+    """The memory that `array` views, with a margin on both sides."""
+
+    def margin_was_written(self) -> bool:
+        """Whether any of the storage that `array` does not cover has changed."""
+        guard = _guard_bits(self.array.dtype)
+        outside = np.count_nonzero(bits(self.storage) != guard)
+        distinct = tuple(slice(None if step else 1) for step in self.array.strides)
+        return bool(outside != np.count_nonzero(bits(self.array)[distinct] != guard))
+
+
+@cache
+def _guard_bits(dtype: np.dtype[Any]) -> Any:
+    return bits(np.array(_GUARD_VALUE, dtype))[()]
+
+
+def private_rng(*keys: int) -> np.random.Generator:
+    return np.random.default_rng([_SALT, *keys])
+
+
+def make_values(shape: Shape, dtype: np.dtype[Any], kind: Values, p: float, *keys: int) -> Array:
+    """Values that are ±0 or normal, and stay so when multiplied or divided by 1-p."""
+    if kind == "ones":
+        return np.ones(shape, dtype)
+    size = prod(shape)
+    count = min(size, _BLOCK)
+    rng = private_rng(*keys)
+    low, high = _safe_exponents(dtype, p) if kind == "wide" else (-1, 0)
+    signed = rng.uniform(-1, 1, count)
+    block = np.ldexp(signed + np.copysign(1, signed), rng.integers(low, high + 1, count))
+    if kind == "zeros":
+        block *= rng.random(count) < 0.5
+    values = block.astype(dtype)
+    return (values if count == size else np.resize(values, size)).reshape(shape)
+
+
+def _safe_exponents(dtype: np.dtype[Any], p: float) -> tuple[int, int]:
+    info: Any = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call,unused-ignore]
+    headroom = -log2(1 - p) if p < 1 else 0
+    return ceil(info.minexp + headroom) + 1, floor(info.maxexp - headroom) - 3
+
+
+def lay_out(values: Array, layout: Layout = "contiguous") -> Tensor:
+    shape, itemsize = values.shape, values.dtype.itemsize
+    steps = _element_strides(shape, layout)
+    span = 1 + sum((n - 1) * s for n, s in zip(shape, steps, strict=True)) if values.size else 0
+    start = _GUARD + (layout == "offset")
+    raw = np.empty((start + span + _GUARD) * itemsize + _ALIGNMENT, np.uint8)
+    skew = -raw.ctypes.data % _ALIGNMENT
+    storage = raw[skew : skew + raw.size - _ALIGNMENT].view(values.dtype)
+    bits(storage).fill(_guard_bits(values.dtype))
+    strides = tuple(step * itemsize for step in steps)
+    array: Array = np.ndarray(shape, values.dtype, raw.data, skew + start * itemsize, strides)
+    bits(array)[...] = bits(values)
+    return Tensor(array, array.copy() if layout == "broadcast" else values, storage)
+
+
+def _element_strides(shape: Shape, layout: Layout) -> list[int]:
+    axes = list(range(len(shape)))
+    if layout == "permuted":
+        # Channels last from rank 3 up; a transpose below.
+        axes = [0, *axes[2:], 1] if len(shape) > 2 else axes[::-1]
+    repeated = next((a for a in axes if shape[a] > 1), None) if layout == "broadcast" else None
+    steps = [0] * len(shape)
+    step = 2 if layout == "stepped" else 1
+    for axis in reversed(axes):
+        if axis != repeated:
+            steps[axis] = step
+            # The gap after each row keeps a stepped array from flattening into a view.
+            step = step * max(shape[axis], 1) + (layout == "stepped")
+    return steps
+
+
+def nonzero(values: Array) -> Mask:
+    """Where `values` is not ±0: the mask of an output whose input had no zeros."""
+    # NumPy compares half types slowly, and bfloat16 not at all in some versions.
+    found = bits(values) & 0x7FFF != 0 if values.dtype.itemsize == 2 else values != 0
+    return np.asarray(found)

@@ -1,0 +1,156 @@
+"""The child process: loads one adapter, then answers requests until it is killed."""
+
+import ctypes
+import faulthandler
+import os
+import resource
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing
+from multiprocessing.connection import Connection
+
+import msgspec
+import numpy as np
+from hypothesis.configuration import set_hypothesis_home_dir
+
+from dropcheck import messages, reference
+from dropcheck.bench import time_target
+from dropcheck.cases import Call
+from dropcheck.checks.seed_replay import trace
+from dropcheck.child import Child
+from dropcheck.contract import Description, describe
+from dropcheck.errors import SetupError
+from dropcheck.outcomes import Violation
+from dropcheck.pulse import Pulse
+from dropcheck.search import Search
+from dropcheck.subject import Subject
+from dropcheck.survey import survey
+from dropcheck.targets import load_adapter
+from dropcheck_reports.errors import DropcheckError
+from dropcheck_reports.text import printable
+
+_PR_SET_PDEATHSIG = 1
+
+
+class Worker:
+    def __init__(self, pulse: Pulse, send: Callable[[messages.Reply], None]) -> None:
+        self._pulse = pulse
+        self._send = send
+
+    def answer(self, request: messages.Request) -> messages.Reply:
+        match request:
+            case messages.Load():
+                return self._load(request)
+            case messages.Cell():
+                return messages.Judged(self._search(request).run())
+            case messages.Survey():
+                return messages.Surveyed(survey(self._search(request.cell)))
+            case messages.Digest():
+                return messages.Digests(trace(self._subject(request.dtype), request.calls))
+            case messages.Bench():
+                subject = self._subject(request.dtype)
+                return messages.Timed(time_target(subject, tuple(request.shape), request.threads))
+
+    def _load(self, request: messages.Load) -> messages.Loaded:
+        self._request = request
+        sys.path += [entry for entry in request.path if entry not in sys.path]
+        self._pulse.enter("loading")
+        try:
+            self._adapter = load_adapter(request.target)
+            self._description = _describe_on(self._adapter, request.device)
+            return messages.Loaded(self._description, reference.backend_name())
+        finally:
+            self._pulse.leave()
+
+    def _subject(self, dtype: str | None) -> Subject:
+        dtype = dtype or self._description.main_dtype
+        return Subject(self._adapter, self._description, dtype, self._pulse, self._trace_elsewhere)
+
+    def _search(self, cell: messages.Cell) -> Search:
+        return Search(cell, self._subject(cell.dtype), self._announce)
+
+    def _announce(self, case: dict[str, object]) -> None:
+        self._send(messages.Starting(case))
+
+    def _trace_elsewhere(self, dtype: str, calls: list[Call]) -> list[str]:
+        self._pulse.enter("a new process")
+        try:
+            with closing(Child(self._request, nested=True)) as child:
+                child.load()
+                return child.ask(messages.Digest(dtype, calls), messages.Digests).digests
+        finally:
+            self._pulse.leave()
+
+
+def _describe_on(adapter: object, device: str | None) -> Description:
+    try:
+        description = describe(adapter)
+        if device is None or device == description.traits.device:
+            return description
+        if "use_device" not in description.hooks:
+            raise SetupError(
+                f"It runs on {description.traits.device}, not on {device}.",
+                "Leave out --device, or give the adapter a `use_device` hook.",
+            )
+        adapter.use_device(device)  # type: ignore[attr-defined]
+        description = describe(adapter)
+    except DropcheckError:
+        raise
+    except Exception as error:
+        raise SetupError(
+            f"Setting it up{f' on {device}' if device else ''} raised {error!r}.",
+            "Check the adapter's attributes, and that the device is there.",
+        ) from None
+    traits = msgspec.structs.replace(description.traits, device=device)
+    return msgspec.structs.replace(description, traits=traits)
+
+
+def _die_with_parent() -> None:
+    """Even a parent that is killed outright must leave no worker behind."""
+    if sys.platform == "linux":
+        # Unlike the thread below, this also stops a kernel that spins while it holds the GIL.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        return
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def main() -> None:
+    pipe_descriptor, pulse_descriptor, scratch = sys.argv[1:]
+    del sys.argv[1:]
+    _die_with_parent()
+    faulthandler.enable(all_threads=False)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+    set_hypothesis_home_dir(scratch)
+    os.set_inheritable(int(pipe_descriptor), False)
+    pipe = Connection(int(pipe_descriptor))
+
+    def send(reply: messages.Reply) -> None:
+        pipe.send_bytes(msgspec.json.encode(reply))
+
+    worker = Worker(Pulse(int(pulse_descriptor)), send)
+    while True:
+        try:
+            request = msgspec.json.decode(pipe.recv_bytes(), type=messages.Request)
+        except EOFError:
+            return
+        try:
+            with np.errstate(all="ignore"):
+                send(worker.answer(request))
+        except DropcheckError as error:
+            send(messages.Refused(printable(error.message), printable(error.hint)))
+        except Violation as violation:
+            send(messages.Refused(printable(str(violation)), "`dropcheck run` shows the details."))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""Runs the conformance suite as pytest items: `pytest conformance --target torch`."""
+
+import pytest
+from packaging.markers import Marker
+
+from dropcheck.pytest_items import judge, record_not_run
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--target",
+        action="append",
+        default=[],
+        help="a target, or several with commas between them (default: reference)",
+    )
+    parser.addoption(
+        "--wheels-for",
+        metavar="MARKER",
+        help="where the framework has a working wheel; elsewhere its targets show as not run",
+    )
+
+
+def pytest_generate_tests(metafunc):
+    if "conform" in metafunc.fixturenames:
+        given = metafunc.config.getoption("target") or ["reference"]
+        names = [name.strip() for names in given for name in names.split(",")]
+        # Session scope keeps each target's items together, so that it is loaded only once.
+        metafunc.parametrize("target", names, scope="session")
+
+
+@pytest.fixture
+def conform(request, target):
+    """Judges the item's target under a check."""
+
+    def run(check):
+        wheels = request.config.getoption("wheels_for")
+        if wheels and not Marker(wheels).evaluate():
+            reason = f"The framework has no working wheel for this platform; it needs {wheels}."
+            record_not_run(request, target, reason)
+            pytest.skip(reason)
+        judge(request, target, check)
+
+    return run

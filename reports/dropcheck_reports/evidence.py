@@ -1,0 +1,62 @@
+"""The data behind the pictures on the page. Checks record it; reports only draw it."""
+
+from msgspec import Struct
+
+
+class _Evidence(Struct, frozen=True, tag_field="kind"):
+    title: str
+
+
+class RatePoint(Struct, frozen=True):
+    p: float
+    error: float
+    """Observed keep rate minus 1-p."""
+    band: float
+    """Half-width of the errors that raise no suspicion at this sample size."""
+
+
+class RateCurve(_Evidence, frozen=True, tag="rate"):
+    points: list[RatePoint]
+
+
+class Series(_Evidence, frozen=True, tag="series"):
+    """Keep rate by position, or correlation by lag. `x` ascends but may have gaps."""
+
+    x_label: str
+    y_label: str
+    x: list[int]
+    y: list[float]
+    expected: float
+    band: list[float]
+    """For each x, the half-width around `expected` that raises no suspicion."""
+    marked: int | None = None
+    """The x that the finding is about."""
+
+
+class MaskPicture(_Evidence, frozen=True, tag="masks"):
+    """One mask a row."""
+
+    row_label: str
+    rows: int
+    columns: int
+    bits: str
+    """Base64 of the rows, each padded to whole bytes, first element in the top bit; 1 is kept."""
+    marked: int | None = None
+    """The column that the finding is about."""
+
+
+class GraphOp(Struct, frozen=True):
+    op: str
+    inputs: list[str]
+    outputs: list[str]
+    is_dropout: bool = False
+
+
+class GraphPair(_Evidence, frozen=True, tag="graphs"):
+    """A graph before and after optimisation, each in execution order."""
+
+    before: list[GraphOp]
+    after: list[GraphOp]
+
+
+Evidence = RateCurve | Series | MaskPicture | GraphPair

@@ -1,0 +1,179 @@
+"""The result record: what one run found. Every report derives from it.
+
+Files of this schema must open in every later release, so a new field needs a default.
+"""
+
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from dropcheck_reports.evidence import Evidence
+
+SCHEMA = 1
+FAMILIES = ("mask", "seed", "grad", "identity", "values", "graph")
+PROFILES = ("quick", "default", "deep")
+"""From the weakest to the strongest."""
+
+Status = Literal["pass", "fail", "warn", "error", "crash", "unsupported"]
+Level = Literal["required", "advisory", "observed"]
+FAILING: tuple[Status, ...] = ("fail", "error", "crash")
+
+Verdict = Status | Literal["known"]
+"""A status as reports show it, with excused failures set apart."""
+VERDICTS: tuple[Verdict, ...] = ("crash", "error", "fail", "known", "warn", "pass", "unsupported")
+"""From the worst to the mildest."""
+
+
+class _Record(Struct, frozen=True, kw_only=True):
+    pass
+
+
+class KnownIssue(_Record, frozen=True, kw_only=True):
+    id: str
+    reason: str
+    versions: str = ""
+    link: str = ""
+
+
+class Statistic(_Record, frozen=True, kw_only=True):
+    name: str
+    p_value: float
+    """Adjusted for every comparison within its case. 0 means too small for a float."""
+    threshold: float
+
+
+class Finding(_Record, frozen=True, kw_only=True):
+    """One way in which a cell failed, on the smallest case seen."""
+
+    status: Status
+    code: str
+    message: str
+    case: dict[str, Any] | None = None
+    replay: str | None = None
+    expected: str = ""
+    observed: str = ""
+    statistic: Statistic | None = None
+    known_issue: KnownIssue | None = None
+    count: int = 1
+    """How many cases showed it."""
+    output: str = ""
+    """A traceback, or the last lines that a dying process printed."""
+    evidence: list[Evidence] = []
+
+
+class Result(_Record, frozen=True, kw_only=True):
+    """One cell: a check on a target in a dtype."""
+
+    target: str
+    check: str
+    dtype: str | None
+    status: Status
+    message: str
+    case: dict[str, Any] | None = None
+    replay: str | None = None
+    known_issue: KnownIssue | None = None
+    """Set only when known issues excuse every finding."""
+    findings: list[Finding] = []
+    """A new finding comes first; `case`, `replay` and `known_issue` repeat the first one's."""
+    observation: str = ""
+    """A few words on what an advisory or observed check saw."""
+    power: str = ""
+    statistic: Statistic | None = None
+    """The smallest p-value among the cases that passed."""
+    weakened_by: list[str] = []
+    notes: list[str] = []
+    cases: int = 0
+    left_out: int = 0
+    """Scenarios that the target cannot express."""
+    replayed: list[dict[str, Any]] = []
+    """A baseline's failing cases that this run tried again."""
+    seconds: float = 0.0
+    evidence: list[Evidence] = []
+
+    @property
+    def unexpected(self) -> bool:
+        return self.status in FAILING and self.known_issue is None
+
+    @property
+    def verdict(self) -> Verdict:
+        return "known" if self.status in FAILING and self.known_issue else self.status
+
+    @property
+    def label(self) -> str:
+        return f"{self.check} [{self.dtype}]" if self.dtype else self.check
+
+
+class Target(_Record, frozen=True, kw_only=True):
+    name: str
+    framework: str = ""
+    version: str = ""
+    device: str = "cpu"
+    profile: str = "default"
+    dtypes: list[str] = []
+    hooks: list[str] = []
+    traits: dict[str, Any] = {}
+    """Only those that differ from the default."""
+    not_run: str = ""
+    """Why there are no results, such as a framework with no wheel for the platform."""
+    unseen_issues: list[str] = []
+    """Ids of known issues whose checks all ran without showing them."""
+
+
+class Check(_Record, frozen=True, kw_only=True):
+    id: str
+    level: Level
+    rule: str
+    reason: str
+
+    @property
+    def family(self) -> str:
+        return self.id.partition(".")[0]
+
+
+class Timing(_Record, frozen=True, kw_only=True):
+    """Median throughput on one shape, in elements a second."""
+
+    target: str
+    """A target's name, or `copy` for a plain memory copy."""
+    shape: list[int]
+    dtype: str
+    forward: float
+    backward: float | None = None
+    timed: str = ""
+    """What was inside the timer."""
+
+
+class Environment(_Record, frozen=True, kw_only=True):
+    seed: int = 0
+    profile: str = "default"
+    device: str = "cpu"
+    reference: str = ""
+    """The back end that served as the oracle."""
+    versions: dict[str, str] = {}
+    platform: str = ""
+    processor: str = ""
+    started: str = ""
+
+
+class Run(_Record, frozen=True, kw_only=True):
+    """The contents of one result file."""
+
+    schema: int = SCHEMA
+    complete: bool = True
+    """False after Ctrl-C or `-x` cut the run short."""
+    environment: Environment = field(default_factory=Environment)
+    targets: list[Target] = []
+    checks: list[Check] = []
+    results: list[Result]
+    benchmarks: list[Timing] = []
+
+    @property
+    def failures(self) -> list[Result]:
+        """The failures, errors and crashes that no known issue excuses."""
+        return [result for result in self.results if result.unexpected]
+
+    @property
+    def ok(self) -> bool:
+        """Whether the run finished, judged something, and nothing failed but known issues."""
+        judged = any(result.status != "unsupported" for result in self.results)
+        return self.complete and judged and not self.failures

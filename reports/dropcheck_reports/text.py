@@ -1,0 +1,41 @@
+"""Keeps text from users and kernels inert, and words counts."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from dropcheck_reports.record import VERDICTS, Result, Verdict
+
+# Control codes, bidirectional overrides, lone surrogates, and what XML forbids.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+VERDICT_NAMES: dict[Verdict, str] = {
+    "crash": "crash",
+    "error": "error",
+    "fail": "fail",
+    "known": "known issue",
+    "warn": "warning",
+    "pass": "pass",
+    "unsupported": "unsupported",
+}
+
+
+def printable(text: str) -> str:
+    """Spell out characters that a terminal would obey or an encoder refuse."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match.group())[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def tally(results: Iterable[Result]) -> str:
+    """Such as `1 fail, 40 pass, 3 unsupported`."""
+    counts = Counter(result.verdict for result in results)
+    return ", ".join(f"{counts[v]} {VERDICT_NAMES[v]}" for v in VERDICTS if counts[v])
