@@ -1,0 +1,5 @@
+"""The conformance matrix: one self-contained page, made from any number of runs."""
+
+from dropcheck_reports.html.page import render
+
+__all__ = ["render"]

@@ -1,0 +1,66 @@
+"""Ties what the gate says has changed to the cells that it concerns."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from dropcheck_reports.diff import Change, Kind, compare
+from dropcheck_reports.html.columns import Column, split_by_target
+from dropcheck_reports.html.matrix import Matrix
+from dropcheck_reports.record import Run
+
+
+@dataclass
+class Entry:
+    """A change, in all the dtypes that share it."""
+
+    change: Change
+    column: Column | None
+    anchor: str
+    """Empty when the page has nothing to link to."""
+    dtypes: list[str] = field(default_factory=list)
+
+
+class Changes:
+    def __init__(self, matrix: Matrix, runs: Sequence[Run], baseline: Sequence[Run]) -> None:
+        on_page = {cell.anchor for cell in matrix.cells} | {c.anchor() for c in matrix.columns}
+        owners = _Owners(matrix.columns, baseline)
+        entries: dict[tuple[object, ...], Entry] = {}
+        for change in compare(baseline, runs):
+            for column in owners.of(change) or [None]:
+                anchor = column.anchor(change.check) if column else ""
+                key = change.kind, change.target, change.check, change.message, column
+                entry = Entry(change, column, anchor if anchor in on_page else "")
+                entries.setdefault(key, entry).dtypes += [change.dtype] if change.dtype else []
+        self.blocking = sum(entry.change.blocks() for entry in entries.values())
+        self.by_kind: dict[Kind, list[Entry]] = {}
+        self.by_anchor: dict[str, list[Entry]] = {}
+        for entry in entries.values():
+            self.by_kind.setdefault(entry.change.kind, []).append(entry)
+            if entry.change.kind != "still failing":
+                self.by_anchor.setdefault(entry.anchor, []).append(entry)
+
+
+class _Owners:
+    """A change names only its target, and several columns may have that name."""
+
+    def __init__(self, columns: list[Column], baseline: Sequence[Run]) -> None:
+        self._namesakes: dict[str, list[Column]] = defaultdict(list)
+        for column in columns:
+            self._namesakes[column.target.name].append(column)
+        before: dict[tuple[str, str], list[Run]] = defaultdict(list)
+        for run in baseline:
+            for old in split_by_target(run):
+                before[old.target.name, old.target.device].append(_alone(old))
+        self._own = {
+            column: set(compare(before[column.target.name, column.target.device], _alone(column)))
+            for column in columns
+        }
+
+    def of(self, change: Change) -> list[Column | None]:
+        return [column for column in self._namesakes[change.target] if change in self._own[column]]
+
+
+def _alone(column: Column) -> Run:
+    results = [result for results in column.results.values() for result in results]
+    return Run(targets=[column.target], results=results)

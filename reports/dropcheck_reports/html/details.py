@@ -1,0 +1,60 @@
+"""Chooses what an open cell shows: every finding in full, and one dtype's pictures of a pass."""
+
+from dataclasses import dataclass
+
+from dropcheck_reports.evidence import Evidence, RateCurve
+from dropcheck_reports.html.figures import Figure, figures
+from dropcheck_reports.html.matrix import Cell, state_of
+from dropcheck_reports.html.wording import State, severity
+from dropcheck_reports.record import Finding, Result
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """A finding in one dtype."""
+
+    dtype: str | None
+    finding: Finding
+    figures: list[Figure]
+
+    @property
+    def state(self) -> State:
+        return state_of(self.finding)
+
+
+class Detail:
+    def __init__(self, cell: Cell) -> None:
+        symptoms: dict[tuple[object, ...], list[Exhibit]] = {}
+        drawn: set[str] = set()
+        for result, finding in cell.findings:
+            evidence = [_within_sweep(item, result) for item in finding.evidence]
+            drawn.update(item.title for item in evidence)
+            symptoms.setdefault((finding.status, finding.code, finding.known_issue), []).append(
+                Exhibit(result.dtype, finding, figures(evidence))
+            )
+        self.symptoms = sorted(symptoms.values(), key=lambda group: severity(group[0].state))
+        """Each holds the same finding in one or more dtypes."""
+
+        self.outcomes = _fold(cell.results)
+        self.notes = list(dict.fromkeys(note for r in cell.results for note in r.notes))
+        self.sample = next((result for result in cell.results if result.evidence), None)
+        sampled = self.sample.evidence if self.sample else []
+        self.figures = figures([item for item in sampled if item.title not in drawn])
+
+
+def _within_sweep(item: Evidence, result: Result) -> Evidence:
+    """A failing rate is one point, which says more among the rates at other values of p."""
+    if not isinstance(item, RateCurve):
+        return item
+    sweep = [p for curve in result.evidence if isinstance(curve, RateCurve) for p in curve.points]
+    return RateCurve(item.title, list(dict.fromkeys([*sweep, *item.points])))
+
+
+def _fold(results: list[Result]) -> list[list[Result]]:
+    """Dtypes that have the same to say share a line."""
+    groups: dict[tuple[object, ...], list[Result]] = {}
+    for r in results:
+        message = "" if r.findings else r.message
+        key = r.verdict, r.status, message, r.cases, r.left_out, r.power, r.statistic
+        groups.setdefault(key, []).append(r)
+    return list(groups.values())

@@ -1,0 +1,74 @@
+"""How correct implementations differ: what was observed of them, and what they declare."""
+
+from dataclasses import dataclass
+
+from dropcheck_reports.html.matrix import Cell, Matrix
+from dropcheck_reports.html.wording import literal
+
+TRAIT_MEANINGS = {
+    "scaling": "Where the 1−p factor goes. By default, training divides by it.",
+    "accepts_p_one": "Whether p=1 is a valid argument.",
+    "has_eval_mode": "Whether it can be called outside training.",
+    "rate_step": "The step to which the rate is rounded.",
+    "seed_bits": "How many bits of the seed it uses.",
+    "shared_axes": "The axes along which one mask is shared.",
+    "in_place": "It overwrites its input.",
+    "probe_only": "Only its mask can be seen, not its arithmetic.",
+    "layouts": "The only memory layouts that it takes.",
+    "ranks": "The only ranks that it takes.",
+    "p_values": "The only values of p that it takes.",
+    "slow": "It gets a smaller sample budget.",
+    "thread_safe": "It may be called from several threads at once.",
+    "keyed_by_adapter": "The sequencing of calls is the adapter's, not the kernel's.",
+}
+
+
+@dataclass(frozen=True)
+class Witness:
+    label: str
+    anchor: str
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    meaning: str
+    answers: dict[str, list[Witness]]
+    """Targets by what they do. That stays readable with any number of them."""
+
+
+def behaviours(matrix: Matrix) -> list[Topic]:
+    topics = []
+    for row in matrix.rows:
+        answers: dict[str, list[Witness]] = {}
+        for cell in row.cells:
+            seen = _observations(cell)
+            for observation, dtypes in seen.items():
+                some = f" [{', '.join(dtypes)}]" if len(seen) > 1 else ""
+                witness = Witness(cell.column.label + some, cell.anchor)
+                answers.setdefault(observation, []).append(witness)
+        if answers and (row.check.level == "observed" or len(answers) > 1):
+            commonest_first = sorted(answers.items(), key=lambda answer: -len(answer[1]))
+            topics.append(Topic(row.check.id, row.check.rule, dict(commonest_first)))
+    return topics
+
+
+def declared_traits(matrix: Matrix) -> list[Topic]:
+    topics: dict[str, Topic] = {}
+    for column in matrix.columns:
+        for name, value in column.target.traits.items():
+            topic = topics.setdefault(name, Topic(name, TRAIT_MEANINGS.get(name, ""), {}))
+            witness = Witness(column.label, column.anchor())
+            topic.answers.setdefault(literal(value), []).append(witness)
+    return sorted(topics.values(), key=lambda topic: topic.name)
+
+
+def _observations(cell: Cell) -> dict[str, list[str]]:
+    seen: dict[str, list[str]] = {}
+    for result in cell.results:
+        if result.status in ("pass", "warn"):
+            plain = "follows the advice" if cell.check.level == "advisory" else ""
+            fallback = plain if result.status == "pass" else result.message
+            if observation := result.observation or fallback:
+                seen.setdefault(observation, []).append(result.dtype or "")
+    return seen

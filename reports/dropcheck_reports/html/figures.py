@@ -1,0 +1,36 @@
+"""Picks the drawing for each piece of evidence."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from dropcheck_reports.evidence import Evidence, GraphPair, MaskPicture, RateCurve, Series
+from dropcheck_reports.html.charts import Chart, rate_chart, series_chart
+from dropcheck_reports.html.graphs import Graphs, graph_drawing
+from dropcheck_reports.html.masks import Masks, mask_drawing
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    drawing: Chart | Masks | Graphs | None
+    """None when the recorded data makes no picture."""
+
+
+def figures(evidence: Iterable[Evidence]) -> list[Figure]:
+    return [Figure(item.title, _draw(item)) for item in evidence]
+
+
+def _draw(item: Evidence) -> Chart | Masks | Graphs | None:
+    # Result files come from anywhere, and one bad picture must not cost the whole page.
+    try:
+        match item:
+            case RateCurve():
+                return rate_chart(item)
+            case Series():
+                return series_chart(item)
+            case MaskPicture():
+                return mask_drawing(item)
+            case GraphPair():
+                return graph_drawing(item)
+    except (ValueError, ArithmeticError):
+        return None
