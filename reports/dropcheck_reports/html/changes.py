@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import get_args
 
 from dropcheck_reports.diff import Change, Kind, compare
 from dropcheck_reports.html.columns import Column, split_by_target
 from dropcheck_reports.html.matrix import Matrix
-from dropcheck_reports.record import Run
+from dropcheck_reports.record import FAILING, Run
 
 
 @dataclass
@@ -23,22 +24,33 @@ class Entry:
 
 class Changes:
     def __init__(self, matrix: Matrix, runs: Sequence[Run], baseline: Sequence[Run]) -> None:
-        on_page = {cell.anchor for cell in matrix.cells} | {c.anchor() for c in matrix.columns}
-        owners = _Owners(matrix.columns, baseline)
-        entries: dict[tuple[object, ...], Entry] = {}
-        for change in compare(baseline, runs):
-            for column in owners.of(change) or [None]:
-                anchor = column.anchor(change.check) if column else ""
-                key = change.kind, change.target, change.check, change.message, column
-                entry = Entry(change, column, anchor if anchor in on_page else "")
-                entries.setdefault(key, entry).dtypes += [change.dtype] if change.dtype else []
-        self.blocking = sum(entry.change.blocks() for entry in entries.values())
+        entries = _entries(matrix, compare(baseline, runs), _Owners(matrix.columns, baseline))
+        failing = {cell.anchor for cell in matrix.cells if cell.state in FAILING}
+        self.blocking = sum(e.change.blocks() and e.anchor not in failing for e in entries)
+        """Besides the failures themselves."""
         self.by_kind: dict[Kind, list[Entry]] = {}
         self.by_anchor: dict[str, list[Entry]] = {}
-        for entry in entries.values():
+        for entry in sorted(entries, key=lambda entry: get_args(Kind).index(entry.change.kind)):
             self.by_kind.setdefault(entry.change.kind, []).append(entry)
             if entry.change.kind != "still failing":
                 self.by_anchor.setdefault(entry.anchor, []).append(entry)
+
+
+def _entries(matrix: Matrix, changes: list[Change], owners: "_Owners") -> list[Entry]:
+    on_page = {cell.anchor for cell in matrix.cells} | {c.anchor() for c in matrix.columns}
+    entries: dict[tuple[object, ...], Entry] = {}
+    for change in changes:
+        # A failure's figures differ from dtype to dtype; its cell has them all.
+        message = "" if change.kind in ("new failure", "still failing") else change.message
+        for column in owners.of(change) or [None]:
+            anchor = column.anchor(change.check) if column else ""
+            entry = entries.setdefault(
+                (change.kind, change.target, change.check, message, column),
+                Entry(change, column, anchor if anchor in on_page else ""),
+            )
+            if change.dtype and change.dtype not in entry.dtypes:
+                entry.dtypes.append(change.dtype)
+    return list(entries.values())
 
 
 class _Owners:

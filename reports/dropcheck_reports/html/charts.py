@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from math import ceil, floor, log, log10
+from math import ceil, floor, isfinite, log, log10
 from typing import ClassVar
 
 from dropcheck_reports.evidence import RateCurve, Series
@@ -66,7 +66,7 @@ def series_chart(series: Series) -> Chart:
     points = list(zip(series.x, series.y, series.band, strict=True))
     mean = series.expected
     across = _Scale(min(series.x), max(series.x), LEFT + _INSET, RIGHT - _INSET)
-    up = _vertical([*series.y, mean - max(series.band), mean + max(series.band)])
+    up = _vertical([value for _, y, band in points for value in (y, mean - band, mean + band)])
     upper = [(across(x), up(mean + band)) for x, _, band in points]
     lower = [(across(x), up(mean - band)) for x, _, band in points]
     callouts = (
@@ -97,7 +97,10 @@ def rate_chart(curve: RateCurve) -> Chart:
     up = _vertical([y for point in points for y in (point.error, point.band, -point.band)])
     spots = {point: (across(_logit(point.p)), up(point.error)) for point in points}
     strays = [point for point in points if abs(point.error) > point.band]
-    worst = max(strays, key=lambda point: abs(point.error), default=None)
+    callouts = (
+        Callout(*spots[point], f"off by {number(point.error)} at p={point.p:g}")
+        for point in sorted(strays, key=lambda point: -abs(point.error))
+    )
     return Chart(
         x_label="p",
         y_label="keep rate − (1−p)",
@@ -110,7 +113,7 @@ def rate_chart(curve: RateCurve) -> Chart:
         ),
         inside=_dots(spot for point, spot in spots.items() if point not in strays),
         outside=_crosses(spots[point] for point in strays),
-        callout=worst and Callout(*spots[worst], f"p={worst.p:g}: off by {number(worst.error)}"),
+        callout=next(callouts, None),
     )
 
 
@@ -121,6 +124,8 @@ def _logit(p: float) -> float:
 
 
 def _vertical(values: Sequence[float]) -> _Scale:
+    if not all(map(isfinite, values)):
+        raise ValueError("A value is not finite.")
     low, high = min(values), max(values)
     margin = 0.12 * (high - low) or 0.1
     return _Scale(low - margin, high + margin, BOTTOM, TOP)

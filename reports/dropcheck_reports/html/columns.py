@@ -17,12 +17,9 @@ class Column:
     results: dict[str, list[Result]]
     """By check."""
     unseen_issues: list[str]
+    framework: str
     qualifiers: dict[str, str] = field(default_factory=dict)
     """What sets it apart from other columns of the same name."""
-
-    @property
-    def framework(self) -> str:
-        return self.target.framework or self.target.name
 
     @property
     def complete(self) -> bool:
@@ -46,8 +43,6 @@ _QUALIFIERS: dict[str, Callable[[Column], str]] = {
     "profile": lambda column: column.target.profile,
     "platform": lambda column: column.runs[0].environment.platform,
     "processor": lambda column: column.runs[0].environment.processor,
-    "seed": lambda column: f"seed {column.runs[0].environment.seed}",
-    "started": lambda column: column.runs[0].environment.started,
 }
 
 
@@ -66,6 +61,10 @@ def columns_of(runs: Sequence[Run]) -> list[Column]:
     for group in namesakes.values():
         _tell_apart(group)
     columns = [column for group in namesakes.values() for column in group]
+    for column in columns:
+        # A variant that never loaded cannot name its framework, but `torch-x` goes with `torch`.
+        if not column.target.framework and (kin := namesakes.get(column.framework.split("-")[0])):
+            column.framework = kin[0].framework
     home = {column.framework for column in namesakes.get("reference", ())}
     return sorted(
         columns,
@@ -82,7 +81,9 @@ def split_by_target(run: Run) -> Iterator[Column]:
         target = targets.get(name) or Target(name=name, profile=run.environment.profile)
         only_timed = run.benchmarks and not run.results and not target.not_run
         if not only_timed:
-            yield Column(target, [run], results[name], list(target.unseen_issues))
+            yield Column(
+                target, [run], results[name], target.unseen_issues, target.framework or name
+            )
 
 
 def _subject(column: Column) -> tuple[str, ...]:
@@ -122,7 +123,7 @@ def _tell_apart(group: list[Column]) -> None:
     for column, signature in zip(group, signatures(), strict=True):
         seen[signature] += 1
         if seen[signature] > 1:
-            column.qualifiers["repeat"] = f"repeat {seen[signature]}"
+            column.qualifiers["repeat"] = f"run-{seen[signature]}"
 
 
 def _quote(text: str, safe: str) -> str:

@@ -22,6 +22,20 @@ class Exhibit:
         return state_of(self.finding)
 
 
+class Outcome:
+    """Dtypes that have the same to say."""
+
+    def __init__(self, results: list[Result]) -> None:
+        self.state: State = results[0].verdict
+        self.remark = _remark(results[0])
+        self.power = results[0].power
+        self.dtypes = [result.dtype for result in results if result.dtype]
+        self.cases = sum(result.cases for result in results)
+        self.left_out = sum(result.left_out for result in results)
+        statistics = [result.statistic for result in results if result.statistic]
+        self.closest = min(statistics, key=lambda statistic: statistic.p_value, default=None)
+
+
 class Detail:
     def __init__(self, cell: Cell) -> None:
         symptoms: dict[tuple[object, ...], list[Exhibit]] = {}
@@ -50,11 +64,16 @@ def _within_sweep(item: Evidence, result: Result) -> Evidence:
     return RateCurve(item.title, list(dict.fromkeys([*sweep, *item.points])))
 
 
-def _fold(results: list[Result]) -> list[list[Result]]:
-    """Dtypes that have the same to say share a line."""
+def _fold(results: list[Result]) -> list[Outcome]:
     groups: dict[tuple[object, ...], list[Result]] = {}
-    for r in results:
-        message = "" if r.findings else r.message
-        key = r.verdict, r.status, message, r.cases, r.left_out, r.power, r.statistic
-        groups.setdefault(key, []).append(r)
-    return list(groups.values())
+    for result in results:
+        key = result.verdict, _remark(result), result.power, bool(result.cases)
+        groups.setdefault(key, []).append(result)
+    return [Outcome(group) for group in groups.values()]
+
+
+def _remark(result: Result) -> str:
+    """What a result says that neither its findings nor its count of cases do."""
+    if result.status == "pass" and result.cases:
+        return result.observation
+    return result.message if result.status in ("pass", "unsupported") else ""

@@ -86,11 +86,4 @@ if (grid) {
     saveFilter();
   });
   applyFilter(index);
-
-  const frame = grid.parentElement;
-  const fit = new ResizeObserver(() => {
-    requestAnimationFrame(() => frame.classList.toggle("fits", grid.offsetWidth <= frame.offsetWidth));
-  });
-  fit.observe(grid);
-  fit.observe(frame);
 }

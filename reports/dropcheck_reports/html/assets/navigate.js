@@ -1,4 +1,5 @@
 // Opens and closes cells, and moves through the matrix by keyboard.
+// The scripts are joined into one module; `grid` and `filters` are from filter.js.
 const VISIBLE_CELL = ".check:not([hidden]) td:not([hidden]) a";
 let tabStop = null;
 let opener = null;
@@ -24,6 +25,24 @@ function neighbour(link, key) {
     Home: inRow[0],
     End: inRow.at(-1),
   }[key];
+}
+
+// Headers can stick to the window only when the frame has nothing to scroll sideways.
+function fitFrame() {
+  const frame = grid.parentElement;
+  frame.classList.toggle("fits", grid.offsetWidth <= frame.offsetWidth);
+}
+
+function reveal(cell) {
+  (grid.closest(".frame:not(.fits)") ?? grid.closest("section")).scrollIntoView();
+  cell.scrollIntoView({ block: "nearest", inline: "nearest" });
+}
+
+// The detail goes to whichever side leaves its cell in view.
+function dock(detail, cell) {
+  const { left, right } = cell.getBoundingClientRect();
+  const covered = right > document.documentElement.clientWidth - detail.offsetWidth;
+  detail.classList.toggle("left", opener === cell && covered && left > detail.offsetWidth);
 }
 
 function addCopyButton(replay) {
@@ -74,9 +93,10 @@ function followAddress() {
   if (cell.matches(VISIBLE_CELL)) setTabStop(cell);
   if (opener?.hash !== cell.hash) {
     opener = cell;
-    cell.scrollIntoView({ block: "center", inline: "nearest" });
+    reveal(cell);
   }
   unpack(detail);
+  dock(detail, cell);
   detail.focus({ preventScroll: true });
 }
 
@@ -100,7 +120,10 @@ if (grid) {
   const resetTabStop = () => setTabStop(grid.querySelector(VISIBLE_CELL));
   for (const link of grid.querySelectorAll(".check a")) link.tabIndex = -1;
   resetTabStop();
+  fitFrame();
   grid.addEventListener("filtered", resetTabStop);
+  grid.addEventListener("filtered", fitFrame);
+  addEventListener("resize", fitFrame);
   document.querySelector("main").addEventListener("click", (event) => {
     opener = event.target.closest("a") ?? opener;
   });

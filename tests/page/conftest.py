@@ -1,0 +1,93 @@
+"""A browser for the page's tests. Any console error or request fails the test."""
+
+import os
+import shutil
+from itertools import count, product
+
+import pytest
+from page_browser import FLAGS, Report
+from playwright.sync_api import sync_playwright
+
+from dropcheck_reports.html import render
+
+_BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+
+
+# Playwright runs an event loop in this thread, which must not outlast the tests that use it.
+@pytest.fixture(scope="module")
+def chromium():
+    wanted = os.environ.get("DROPCHECK_CHROMIUM")
+    path = next(filter(None, map(shutil.which, [wanted] if wanted else _BROWSERS)), None)
+    if path is None:
+        message = (
+            f"The page's tests need Chromium, and found no {wanted or ', '.join(_BROWSERS)}. "
+            "Install it, or set DROPCHECK_CHROMIUM to its path."
+        )
+        if os.environ.get("CI") == "true":
+            pytest.fail(message, pytrace=False)
+        pytest.skip(message)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path, args=FLAGS)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture(scope="module")
+def tab(chromium):
+    """One tab for each set of options, since starting a renderer costs more than most tests."""
+    tabs = {}
+
+    def tab(**options):
+        key = repr(options)
+        if key not in tabs:
+            defaults = {"viewport": {"width": 1400, "height": 800}, "offline": True}
+            tabs[key] = chromium.new_page(**defaults | options)
+        return tabs[key]
+
+    return tab
+
+
+@pytest.fixture
+def problems():
+    found = []
+    yield found
+    assert found == []
+
+
+@pytest.fixture
+def visit(tab, problems):
+    def note_request(request):
+        if not (request.is_navigation_request() and request.url.startswith("file:")):
+            problems.append(f"requested {request.url}")
+
+    listeners = {
+        "console": lambda message: problems.append(message.text),
+        "pageerror": lambda error: problems.append(str(error)),
+        "request": note_request,
+    }
+    watched = set()
+
+    def visit(path, suffix="", **options):
+        page = tab(**options)
+        if page not in watched:
+            watched.add(page)
+            for event, listener in listeners.items():
+                page.on(event, listener)
+        page.goto(path.as_uri() + suffix)
+        return Report(page)
+
+    yield visit
+    for page, (event, listener) in product(watched, listeners.items()):
+        page.remove_listener(event, listener)
+
+
+@pytest.fixture
+def show(visit, tmp_path):
+    serial = count()
+
+    def show(*runs, baseline=(), suffix="", **options):
+        path = tmp_path / f"report-{next(serial)}.html"
+        path.write_text(render(runs, baseline), encoding="utf-8")
+        return visit(path, suffix, **options)
+
+    return show

@@ -1,0 +1,168 @@
+"""Filters, links, the keyboard, themes and screen sizes."""
+
+import re
+
+import pytest
+from page_records import failure, finding, result, run, small_matrix, wide_matrix
+from playwright.sync_api import expect
+
+from dropcheck_reports.html import render
+from dropcheck_reports.record import Target
+
+ALL_ROWS = ["mask.rate", "mask.position", "seed.repeat", "values.nan"]
+PHONE = {"width": 375, "height": 700}
+
+
+def test_state_filters_keep_the_targets_that_pass_in_view(show):
+    report = show(small_matrix())
+    assert report.rows() == ALL_ROWS
+    report.choose("Failures")
+    assert report.rows() == ["mask.position", "seed.repeat"]
+    assert report.columns() == ["alpha", "beta", "beta-fused"]
+    report.choose("Unexpected")
+    assert report.rows() == ["seed.repeat"]
+    assert report.texts(".family th") == ["Seed"]
+    assert report.texts("output") == ["1 of 4 checks"]
+
+
+def test_text_finds_checks_targets_messages_and_known_issues(show):
+    report = show(small_matrix())
+    for text, rows, columns in [
+        ("MASK", ALL_ROWS[:2], ["alpha", "beta", "beta-fused"]),
+        ("fused rate", ["mask.rate"], ["beta-fused"]),
+        ("reseeding", ["seed.repeat"], ["beta-fused"]),
+        ("stuck-first", ["mask.position"], ["beta"]),
+        ("(nothing", [], []),
+        ("", ALL_ROWS, ["alpha", "beta", "beta-fused"]),
+    ]:
+        report.find(text)
+        assert (report.rows(), report.columns()) == (rows, columns)
+        assert report.page.locator(".check a:visible").count() == len(rows) * len(columns)
+        assert report.page.get_by_text("No cell matches").is_visible() == (not rows)
+
+
+def test_a_filter_is_part_of_the_address(show):
+    report = show(small_matrix())
+    report.find("beta")
+    report.choose("Unexpected")
+    shared = show(small_matrix(), suffix="?" + report.page.url.partition("?")[2])
+    assert (shared.rows(), shared.columns()) == (["seed.repeat"], ["beta", "beta-fused"])
+    assert show(small_matrix(), suffix="?show=nonsense").rows() == ALL_ROWS
+
+
+def test_a_cell_opens_at_its_own_address_and_closes(show):
+    report = show(small_matrix())
+    expect(report.detail).to_have_count(0)
+    expect(report.open("beta/mask.position")).to_contain_text("Element 0 is stuck.")
+    assert report.page.url.endswith("#beta/mask.position")
+    report.page.get_by_role("link", name="Close").click()
+    expect(report.detail).to_have_count(0)
+    report.page.go_back()
+    expect(report.detail).to_contain_text("Element 0 is stuck.")
+
+
+def test_an_open_detail_never_covers_its_own_cell(show):
+    report = show(wide_matrix(14))
+    for anchor in "t000/mask.check0", "t013/mask.check0":
+        detail, cell = report.open(anchor).bounding_box(), report.cell(anchor).bounding_box()
+        assert not detail["x"] <= cell["x"] <= detail["x"] + detail["width"]
+
+
+def test_a_deep_link_survives_more_targets_and_a_second_version(show):
+    newer = run(result("beta", "mask.position"), targets=[Target(name="beta", version="3.0")])
+    for runs in [small_matrix()], [wide_matrix(3), small_matrix()], [small_matrix(), newer]:
+        report = show(*runs, suffix="#beta/mask.position")
+        expect(report.detail).to_contain_text("The rule of mask.position.")
+        expect(report.page.locator("[aria-current]")).to_be_in_viewport()
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_links_work_for_any_name(show, scripts):
+    names = ["dir/my kernel.py:Ü", "a%20b", "a b", 'q"#?@']
+    report = show(run(*(result(n, "mask.rate") for n in names)), java_script_enabled=scripts)
+    for name, cell in zip(sorted(names), report.page.locator(".check a").all(), strict=True):
+        cell.click()
+        expect(report.detail.locator("h2")).to_have_text(f"mask.rate on {name}")
+        report.page.get_by_role("link", name="Close").click()
+
+
+def test_without_scripts_the_matrix_reads_and_cells_open(show):
+    report = show(small_matrix(), java_script_enabled=False, suffix="#beta-fused/seed.repeat")
+    assert report.rows() == ALL_ROWS
+    expect(report.detail.locator(".message")).to_have_text("Reseeding is ignored.")
+    expect(report.page.get_by_role("searchbox")).to_be_hidden()
+
+
+def test_the_keyboard_reaches_opens_and_closes_a_cell(show):
+    report = show(small_matrix())
+    keyboard = report.page.keyboard
+    keyboard.press("/")
+    keyboard.type("mask")
+    expect(report.page.get_by_role("searchbox")).to_have_value("mask")
+    report.page.locator(".targets a").last.focus()
+    for key, anchor in [
+        ("Tab", "alpha/mask.rate"),
+        ("ArrowLeft", "alpha/mask.rate"),
+        ("End", "beta-fused/mask.rate"),
+        ("ArrowLeft", "beta/mask.rate"),
+        ("ArrowDown", "beta/mask.position"),
+        ("ArrowDown", "beta/mask.position"),
+    ]:
+        keyboard.press(key)
+        expect(report.cell(anchor)).to_be_focused()
+    keyboard.press("Enter")
+    expect(report.detail).to_be_focused()
+    keyboard.press("Escape")
+    expect(report.detail).to_have_count(0)
+    expect(report.cell("beta/mask.position")).to_be_focused()
+    keyboard.press("Tab")
+    expect(report.page.locator(".grid :focus")).to_have_count(0)
+
+
+def test_the_replay_command_is_copied_exactly(show):
+    command = """dropcheck replay k mask.rate --case '{"shape":[3],"p":0.3}' && echo `a`"""
+    failed = run(failure("k", "mask.rate", finding(replay=command)))
+    report = show(failed, permissions=["clipboard-read", "clipboard-write"])
+    report.open("k/mask.rate").get_by_role("button", name="Copy").click()
+    expect(report.detail.get_by_role("button")).to_have_text("Copied")
+    assert report.page.evaluate("navigator.clipboard.readText()") == command
+
+
+def test_the_theme_follows_the_system_and_then_the_reader(show):
+    page = show(small_matrix(), color_scheme="dark").page
+
+    def brightness():
+        colour = page.evaluate("getComputedStyle(document.body).backgroundColor")
+        return min(map(int, re.findall(r"\d+", colour)))
+
+    assert brightness() < 50
+    page.get_by_role("button", name="Light theme").click()
+    assert brightness() > 200
+
+
+def test_on_a_phone_only_the_matrix_scrolls_sideways(show):
+    report = show(small_matrix(), wide_matrix(14), viewport=PHONE)
+    assert report.page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    detail = report.open("t013/seed.check26")
+    assert detail.bounding_box()["width"] == PHONE["width"]
+
+
+@pytest.mark.parametrize("targets", [8, 40], ids=["fits", "scrolls"])
+def test_headers_stay_in_view(show, targets):
+    last = f"t{targets - 1:03}"
+    report = show(wide_matrix(targets), suffix=f"#{last}/seed.check26")
+    expect(report.cell(f"{last}/seed.check26")).to_be_in_viewport()
+    expect(report.page.locator(".targets a", has_text=last)).to_be_in_viewport()
+    expect(report.page.locator(".check th", has_text="seed.check26")).to_be_in_viewport()
+
+
+def test_ten_times_the_targets_make_ten_times_the_page_and_it_still_works(show):
+    large = wide_matrix(170)
+    assert len(render([large])) <= 10 * len(render([wide_matrix(17)]))
+    report = show(large)
+    # A cell is two elements in the grid and two for its closed detail.
+    assert report.page.evaluate("document.querySelectorAll('*').length") < 5 * len(large.results)
+    report.find("t149")
+    report.choose("Unexpected")
+    assert (report.rows(), report.columns()) == (["mask.check1", "seed.check24"], ["t149"])
+    expect(report.open("t149/mask.check1")).to_contain_text("It is wrong.")
