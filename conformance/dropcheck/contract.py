@@ -24,6 +24,7 @@ HOOKS: dict[str, tuple[str, ...]] = {
     "use_device": ("device",),
     "prepare_benchmark": ("x", "p"),
     "build_graph": ("graph",),
+    "optimise_ernie": ("p", "seed"),
 }
 """Every hook that dropcheck may call, with its positional arguments."""
 

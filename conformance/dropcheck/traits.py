@@ -59,11 +59,13 @@ class Traits(Struct, frozen=True, kw_only=True, omit_defaults=True):
     slow: bool = False
     thread_safe: bool = False
     keyed_by_adapter: bool = False
+    graph_configs: dict[str, Annotated[float, Meta(gt=0, le=1)]] = {}
 
     def declared(self) -> dict[str, Any]:
         """The traits that differ from the default and bear on behaviour."""
         changed = msgspec.json.decode(msgspec.json.encode(self))
-        return {k: v for k, v in changed.items() if k not in ("framework", "version", "device")}
+        labels = ("framework", "version", "device", "graph_configs")
+        return {k: v for k, v in changed.items() if k not in labels}
 
     def weakening(self, check_id: str) -> list[str]:
         return [

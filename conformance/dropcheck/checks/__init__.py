@@ -2,6 +2,8 @@
 
 from dropcheck.checks import (  # noqa: F401
     grad,
+    graph,
+    graph_ernie,
     identity,
     mask_between,
     mask_meaning,
