@@ -10,6 +10,8 @@ from onnx import TensorProto, helper
 
 from dropcheck.dtypes import Array, Mask
 from dropcheck.errors import SetupError
+from dropcheck.graphs import Graph
+from dropcheck_adapters.onnx.graph import RUNTIME_CONFIGS, OnnxModel, runtime_model
 
 Saved = tuple[Mask, Array, Array]
 Timed = Callable[[], object]
@@ -45,6 +47,7 @@ class OnnxRuntime:
             "version": onnxruntime.__version__,
             "accepts_p_one": False,  # The ONNX specification allows a ratio in [0, 1).
             "thread_safe": True,
+            "graph_configs": RUNTIME_CONFIGS,
         }
         self.providers: list[Any] = ["CPUExecutionProvider"]
         self._sessions: dict[tuple[str, np.dtype[Any]], Any] = {}
@@ -72,6 +75,10 @@ class OnnxRuntime:
 
     def returned_mask(self, saved: Saved) -> Mask:
         return saved[0]
+
+    def build_graph(self, graph: Graph) -> OnnxModel | str:
+        on_cpu = self.traits.get("device", "cpu") == "cpu"
+        return runtime_model(graph) if on_cpu else "The adapter builds graphs for the CPU only."
 
     def set_threads(self, count: int | None) -> None:
         self._threads = count or 1

@@ -4,7 +4,12 @@ import paddle
 from paddle.nn import functional
 
 from dropcheck.dtypes import Array
+from dropcheck.graphs import Graph, Stage
+from dropcheck_adapters.paddle import ernie
 from dropcheck_adapters.paddle.adapter import PaddleAdapter, Saved
+from dropcheck_adapters.paddle.graph import CONFIGS, PaddleModel, build
+
+_CPU_ONLY = "The adapter builds graphs for the CPU only."
 
 
 class Layer:
@@ -27,10 +32,17 @@ class Functional(PaddleAdapter):
         super().__init__(
             lambda x, p, training: functional.dropout(x, p, training=training, mode=self.mode),
             scaling=self.scaling,
+            graph_configs=CONFIGS,
         )
 
     def create_layer(self, p: float) -> Layer:
         return Layer(self, paddle.nn.Dropout(p, mode=self.mode))
+
+    def build_graph(self, graph: Graph) -> PaddleModel | str:
+        return _CPU_ONLY if self._on_gpu else build(graph, self.mode)
+
+    def optimise_ernie(self, p: float, seed: int) -> list[Stage] | str:
+        return _CPU_ONLY if self._on_gpu else ernie.stages(p, seed, self.mode)
 
 
 class Downscale(Functional):
@@ -39,6 +51,8 @@ class Downscale(Functional):
 
 class Axis(PaddleAdapter):
     """Paddle's `axis` lists the axes along which the mask varies."""
+
+    dtypes = ("float32", "float64", "bfloat16")  # This path has no float16 kernel on the CPU.
 
     def __init__(self) -> None:
         super().__init__(

@@ -5,7 +5,9 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from dropcheck.dtypes import Array
+from dropcheck.graphs import Graph
 from dropcheck_adapters.torch.adapter import Saved, TorchAdapter
+from dropcheck_adapters.torch.graph import CONFIGS, TorchModel, build
 
 
 class Layer:
@@ -23,10 +25,14 @@ class Layer:
 
 class Functional(TorchAdapter):
     def __init__(self) -> None:
-        super().__init__(functional.dropout, thread_safe=True)
+        super().__init__(functional.dropout, thread_safe=True, graph_configs=CONFIGS)
 
     def create_layer(self, p: float) -> Layer:
         return Layer(self, torch.nn.Dropout(p))
+
+    def build_graph(self, graph: Graph) -> TorchModel | str:
+        on_cpu = self.device == "cpu"
+        return build(graph) if on_cpu else "The adapter builds graphs for the CPU only."
 
 
 class InPlace(TorchAdapter):

@@ -1,0 +1,30 @@
+import pytest
+from graph_support import failures, fate, quick_results
+
+from dropcheck.checks.graph_cases import inside
+from dropcheck.checks.graph_scenario import Drop
+from dropcheck_adapters.onnx.script import OnnxScript
+
+
+def test_the_checks_find_both_defects_and_nothing_else():
+    results = quick_results("onnxscript")
+    assert failures(results) == {
+        "graph.switchable": {"overridable-ratio-removed"},
+        "graph.unfolded": {"live-dropout-folded"},
+    }
+    assert results["graph.live"].status == "pass"
+
+
+@pytest.mark.parametrize("config", ["opset12", "opset13", "opset22"])
+@pytest.mark.parametrize(
+    ("drop", "expected"),
+    [
+        (Drop(p=0.0, training=True), "gone"),
+        (Drop(p=0.0, training=True, p_from="fed"), "kept"),
+        (Drop(p=0.0, training=True, p_from="default"), "removed"),
+        (Drop(p=0.3, training=False, mode_from="default"), "removed"),
+        (Drop(p=0.3, training=True, p_from="default"), "kept"),
+    ],
+)
+def test_a_default_is_taken_for_a_constant(config, drop, expected):
+    assert fate(OnnxScript(), inside(drop, config=config)) == expected
