@@ -19,7 +19,7 @@ from dropcheck_reports.record import Run
 from dropcheck_reports.storage import load
 
 FACTOR = 10
-REPEATS = 3
+REPEATS = 5
 BROWSER_FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -40,31 +40,31 @@ def renamed(run: Run, suffix: str) -> Run:
     )
 
 
-def median_seconds(work: Callable[[], object], clock: Callable[[], float]) -> float:
-    def once() -> float:
-        start = clock()
-        work()
-        return clock() - start
-
-    return statistics.median(once() for _ in range(REPEATS))
+def seconds(work: Callable[[], object], clock: Callable[[], float]) -> float:
+    start = clock()
+    work()
+    return clock() - start
 
 
-def build_costs(runs: list[Run]) -> dict[str, float]:
+def build_seconds(small: list[Run], large: list[Run]) -> tuple[float, float]:
+    """In alternate spells of equal length, so that a busy machine slows both alike."""
+    ones, tens = [], []
+    for _ in range(REPEATS):
+        ones.append(seconds(lambda: [render(small) for _ in range(FACTOR)], time.process_time))
+        tens.append(seconds(lambda: render(large), time.process_time))
+    return statistics.median(ones) / FACTOR, statistics.median(tens)
+
+
+def sizes(runs: list[Run]) -> dict[str, float]:
     size = len(render(runs).encode())
     tracemalloc.start()
     render(runs)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return {
-        "targets": len(columns_of(runs)),
-        "page, MB": size / 1e6,
-        "build, CPU s": median_seconds(lambda: render(runs), time.process_time),
-        "build, peak MB": peak / 1e6,
-    }
+    return {"targets": len(columns_of(runs)), "page, MB": size / 1e6, "build, peak MB": peak / 1e6}
 
 
 def browser_costs(runs: list[Run], chromium: str) -> dict[str, float]:
-    """Each is the time until the next frame has been painted."""
     from playwright.sync_api import sync_playwright
 
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
@@ -73,13 +73,16 @@ def browser_costs(runs: list[Run], chromium: str) -> dict[str, float]:
         browser = playwright.chromium.launch(executable_path=chromium, args=BROWSER_FLAGS)
         page = browser.new_page(viewport={"width": 1440, "height": 900}, offline=True)
 
-        def seconds(action: Callable[[], object]) -> float:
-            return median_seconds(lambda: (action(), page.evaluate(PAINTED)), time.perf_counter)
+        def until_painted(action: Callable[[], object]) -> float:
+            return statistics.median(
+                seconds(lambda: (action(), page.evaluate(PAINTED)), time.perf_counter)
+                for _ in range(REPEATS)
+            )
 
         return {
-            "load, s": seconds(lambda: page.goto(path.as_uri())),
-            "open a cell, s": seconds(lambda: page.evaluate(OPEN_NEXT_CELL)),
-            "filter, s": seconds(lambda: page.evaluate(TOGGLE_FILTER)),
+            "load, s": until_painted(lambda: page.goto(path.as_uri())),
+            "open a cell, s": until_painted(lambda: page.evaluate(OPEN_NEXT_CELL)),
+            "filter, s": until_painted(lambda: page.evaluate(TOGGLE_FILTER)),
         }
 
 
@@ -90,10 +93,11 @@ def main() -> None:
     arguments = parser.parse_args()
     runs = [load(path) for path in arguments.files]
     multiplied = [renamed(run, f"-{copy}") for copy in range(FACTOR) for run in runs]
-    small, large = (
-        build_costs(some) | (browser_costs(some, arguments.chromium) if arguments.chromium else {})
-        for some in (runs, multiplied)
-    )
+    small, large = sizes(runs), sizes(multiplied)
+    small["build, CPU s"], large["build, CPU s"] = build_seconds(runs, multiplied)
+    if arguments.chromium:
+        small |= browser_costs(runs, arguments.chromium)
+        large |= browser_costs(multiplied, arguments.chromium)
     print(f"{'':16}{'1×':>9}{f'{FACTOR}×':>9}{'ratio':>9}")
     for name in small:
         print(f"{name:16}{small[name]:9.3g}{large[name]:9.3g}{large[name] / small[name]:9.1f}")

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from page_records import failure, finding, result, run
+from page_records import ISSUE, failure, finding, result, run
 from playwright.sync_api import expect
 
 from dropcheck_reports.evidence import GraphOp, GraphPair, MaskPicture, RateCurve, RatePoint, Series
@@ -81,6 +81,12 @@ def test_a_graph_shows_the_dropout_that_went(show):
     detail = drawn(show, GraphPair("Graph", before, [GraphOp("Relu", ["x"], ["y"])]))
     expect(detail.locator(".op .name")).to_have_text(["Dropout", "Relu", "Relu"])
     expect(detail.locator(".unmatched")).to_have_text("Dropout x → d removed")
+
+
+def test_a_finding_leads_to_the_cell_that_pictures_it(show):
+    plain, pictured = (finding(known_issue=ISSUE, evidence=e) for e in ([], [series([0.0] * 3)]))
+    report = show(run(failure("k", "mask.rate", plain), failure("k", "mask.lags", pictured)))
+    expect(report.page.locator(".what > a")).to_have_attribute("href", "#k/mask.lags")
 
 
 def test_failures_are_drawn_in_every_dtype_and_passes_in_one():

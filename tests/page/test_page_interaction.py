@@ -66,6 +66,7 @@ def test_an_open_detail_never_covers_its_own_cell(show):
     for anchor in "t000/mask.check0", "t013/mask.check0":
         detail, cell = report.open(anchor).bounding_box(), report.cell(anchor).bounding_box()
         assert not detail["x"] <= cell["x"] <= detail["x"] + detail["width"]
+    assert show(wide_matrix(14), suffix="#t013/mask.check0").detail.bounding_box()["x"] == 0
 
 
 def test_a_deep_link_survives_more_targets_and_a_second_version(show):

@@ -12,7 +12,9 @@ from dropcheck_reports.record import FAILING, Finding
 @dataclass
 class Cause:
     finding: Finding
-    """The first that showed it."""
+    """The best illustrated of those that showed it."""
+    example: Cell
+    """Where that finding is."""
     cells: list[Cell] = field(default_factory=list)
 
     @property
@@ -36,7 +38,9 @@ class Causes:
         causes: dict[Hashable, Cause] = {}
         for cell in matrix.cells:
             for _, finding in cell.findings:
-                cause = causes.setdefault(_identity(cell, finding), Cause(finding))
+                cause = causes.setdefault(_identity(cell, finding), Cause(finding, cell))
+                if len(finding.evidence) > len(cause.finding.evidence):
+                    cause.finding, cause.example = finding, cell
                 if cell not in cause.cells[-1:]:
                     cause.cells.append(cell)
         ranked = sorted(causes.values(), key=lambda c: (severity(c.state), c.frameworks[0].lower()))

@@ -129,5 +129,6 @@ if (grid) {
   });
   document.addEventListener("keydown", onKey);
   addEventListener("hashchange", followAddress);
-  followAddress();
+  // Before this, the browser may not have applied `:target`.
+  addEventListener("load", followAddress);
 }
