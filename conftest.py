@@ -20,6 +20,16 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_configure(config):
+    if has_no_wheel(config):
+        config.args = [path for path in config.args if not path.startswith("tests/frameworks")]
+
+
+def has_no_wheel(config):
+    marker = config.getoption("wheels_for")
+    return bool(marker) and not Marker(marker).evaluate()
+
+
 def pytest_generate_tests(metafunc):
     if "conform" in metafunc.fixturenames:
         given = metafunc.config.getoption("target") or ["reference"]
@@ -33,8 +43,8 @@ def conform(request, target):
     """Judges the item's target under a check."""
 
     def run(check):
-        wheels = request.config.getoption("wheels_for")
-        if wheels and not Marker(wheels).evaluate():
+        if has_no_wheel(request.config):
+            wheels = request.config.getoption("wheels_for")
             reason = f"The framework has no working wheel for this platform; it needs {wheels}."
             record_not_run(request, target, reason)
             pytest.skip(reason)

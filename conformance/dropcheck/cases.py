@@ -14,6 +14,9 @@ Count = Annotated[int, Meta(ge=0)]
 Dimensions = Annotated[tuple[Count, ...], Meta(max_length=8)]
 Probability = Annotated[float, Meta(ge=0, le=1)]
 
+_PER_CALL = 20_000
+"""The weight of one more call, where an element weighs 1,000."""
+
 
 class Case(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """Recorded cases replay in later releases, so a new field needs a default."""
@@ -93,6 +96,10 @@ class Call(Shaped, frozen=True, kw_only=True):
             replace(self, seed=0),
         ]
 
+    def own_facts(self) -> dict[str, object]:
+        """Its facts as one call among several, whose seed is the case's."""
+        return {name: fact for name, fact in self.facts().items() if name != "seed"}
+
     def weight(self) -> int:
         unusual = (self.layout != "contiguous") + (self.dy_layout != "contiguous")
         return 1000 * self.size + 50 * unusual + 10 * len(self.shape) + len(f"{self.seed}{self.p}")
@@ -133,7 +140,7 @@ class Script(Case, frozen=True, kw_only=True):
         return [*variants, replace(self, seed=0)]
 
     def weight(self) -> int:
-        return sum(call.weight() for call in self.calls) * self.repeat + len(str(self.seed))
+        return sum(call.weight() + _PER_CALL for call in self.steps) + len(str(self.seed))
 
     def facts(self) -> dict[str, object]:
         largest = max(self.calls, key=lambda call: call.size)

@@ -1,8 +1,10 @@
 """The four floating-point types that dropcheck judges."""
 
+from collections.abc import Iterator, Mapping
+from functools import cache
+from importlib import import_module
 from typing import Any, Literal
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,12 +15,40 @@ Mask = NDArray[np.bool_]
 Scaling = Literal["upscale", "downscale"]
 """`upscale` divides by 1-p in training; `downscale` multiplies by 1-p in eval mode."""
 
-DTYPES: dict[str, np.dtype[Any]] = {
-    "float32": np.dtype(np.float32),
-    "float64": np.dtype(np.float64),
-    "float16": np.dtype(np.float16),
-    "bfloat16": np.dtype(ml_dtypes.bfloat16),
-}
+
+class _Dtypes(Mapping[str, np.dtype[Any]]):
+    """ml_dtypes takes half a second to import, so only bfloat16 itself loads it."""
+
+    _NAMES = ("float32", "float64", "float16", "bfloat16")
+
+    def __getitem__(self, name: str) -> np.dtype[Any]:
+        if name not in self._NAMES:
+            raise KeyError(name)
+        return np.dtype(import_module("ml_dtypes").bfloat16 if name == "bfloat16" else name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._NAMES
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._NAMES)
+
+    def __len__(self) -> int:
+        return len(self._NAMES)
+
+
+DTYPES = _Dtypes()
+
+
+@cache
+def name_of(dtype: np.dtype[Any]) -> str:
+    """Like `dtype.name`, which is slow, and which hides a foreign byte order."""
+    return str(dtype)
+
+
+@cache
+def limits(dtype: np.dtype[Any]) -> Any:
+    """The dtype's `finfo`."""
+    return (import_module("ml_dtypes") if name_of(dtype) == "bfloat16" else np).finfo(dtype)
 
 
 def bits(values: Array) -> Array:

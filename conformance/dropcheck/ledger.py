@@ -42,6 +42,9 @@ class Ledger:
     def leave_out(self, reason: str) -> None:
         self._left_out[reason] += 1
 
+    def note(self, text: str) -> None:
+        self._notes[text] = None
+
     def enter(self, case: Case, outcome: Outcome, matches: Sequence[Match]) -> bool:
         """Note a case's outcome, and say whether it shows the failure being pursued."""
         self._cases += 1

@@ -30,7 +30,7 @@ class Profile:
             self,
             examples=max(self.examples // 4, 5),
             streams=self.streams // 4,
-            stride=self.stride * 2,
+            stride=self.stride * 4,
             effort=self.effort / 8,
             rate_bias=self.rate_bias * 4,
             max_size=self.max_size >> 3 if self.name == "quick" else 1 << 19,

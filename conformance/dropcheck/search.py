@@ -21,6 +21,9 @@ from dropcheck.tensors import private_rng
 from dropcheck_reports.errors import DropcheckError
 from dropcheck_reports.record import Result
 
+# About 30 million elements: shrinking a large case must not cost more than the run itself.
+_SIMPLIFY_WEIGHT = 3 * 10**10
+
 
 class Search:
     def __init__(
@@ -46,6 +49,7 @@ class Search:
         replayed = [case for case in self.cell.recorded if self._replay(case)]
         if self.cell.search and not self._ledger.failure:
             self.try_all(self._fails)
+            self._try_failure_again()
         return self._ledger.result(replayed, time.perf_counter() - started)
 
     def try_all(self, fails: Callable[[Case], bool]) -> None:
@@ -122,11 +126,22 @@ class Search:
         self._fails(case)
         return True
 
+    def _try_failure_again(self) -> None:
+        failure = self._ledger.failure
+        if failure and self.check.measure is None:
+            again = self.judge(failure.case)
+            if again and not again.violations:
+                self._ledger.note(
+                    "This case passed when tried again, so the fault depends on timing or on "
+                    "earlier calls, and a replay may miss it."
+                )
+
     def _simplify(self, tries: int) -> None:
+        work = _SIMPLIFY_WEIGHT
         while failure := self._ledger.failure:
             for candidate in failure.case.simpler():
-                tries -= 1
-                if tries < 0:
+                tries, work = tries - 1, work - candidate.weight()
+                if tries < 0 or work < 0:
                     return
                 self._fails(candidate)
                 if self._ledger.failure is not failure:

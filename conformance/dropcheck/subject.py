@@ -99,7 +99,11 @@ class Subject:
     def run(self, call: Call, turn: int = 0, through: Forward | None = None) -> Pass:
         """One forward with no seeding. Each `turn` has other input values."""
         x = self.tensor(call.shape, call.layout, call.values, call.p, call.seed, turn, 0)
-        y, saved = self.forward(x.array, call.p, call.training, through)
+        try:
+            y, saved = self.forward(x.array, call.p, call.training, through)
+        except Violation as violation:
+            violation.facts = {**call.own_facts(), **violation.facts}
+            raise
         return Pass(x, y, saved, nonzero(y), call.p, call.training)
 
     def start(self, call: Call) -> Pass:

@@ -5,10 +5,9 @@ from functools import cache
 from math import ceil, floor, log2, prod
 from typing import Any, Literal
 
-import ml_dtypes
 import numpy as np
 
-from dropcheck.dtypes import Array, Mask, bits
+from dropcheck.dtypes import Array, Mask, bits, limits
 from dropcheck.traits import Layout, Shape
 
 Values = Literal["plain", "wide", "zeros", "ones"]
@@ -67,7 +66,7 @@ def make_values(shape: Shape, dtype: np.dtype[Any], kind: Values, p: float, *key
 
 
 def _safe_exponents(dtype: np.dtype[Any], p: float) -> tuple[int, int]:
-    info: Any = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call,unused-ignore]
+    info = limits(dtype)
     headroom = -log2(1 - p) if p < 1 else 0
     return ceil(info.minexp + headroom) + 1, floor(info.maxexp - headroom) - 3
 

@@ -5,12 +5,11 @@ from contextlib import contextmanager
 from math import ceil, floor
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from dropcheck import reference
 from dropcheck.cases import Call
-from dropcheck.dtypes import Array, Mask, bits
+from dropcheck.dtypes import Array, Mask, bits, limits
 from dropcheck.outcomes import Violation
 from dropcheck.subject import Pass, Subject
 from dropcheck.tensors import Tensor, nonzero
@@ -22,7 +21,7 @@ _FLOAT32_ROUNDING = 2.0**-24
 
 def rounding(dtype: np.dtype[Any]) -> float:
     """The largest relative error of one rounding: half an ulp."""
-    return float(ml_dtypes.finfo(dtype).eps) / 2  # type: ignore[no-untyped-call,unused-ignore]
+    return float(limits(dtype).eps) / 2
 
 
 def tolerance(dtype: np.dtype[Any], p: float, probe_only: bool = False) -> float:
@@ -146,14 +145,13 @@ def expect_same_mask(wanted: Mask, got: Mask, code: str, problem: str) -> None:
 
 
 @contextmanager
-def during(number: int, call: Call) -> Iterator[None]:
-    """Name the call of a script that a violation is about."""
+def during(moment: str, call: Call | None = None, **facts: object) -> Iterator[None]:
+    """Say at which point of a longer case a violation came."""
     try:
         yield
     except Violation as violation:
-        violation.args = (f"Call {number}: {violation}",)
-        about_call = {k: v for k, v in call.facts().items() if k != "seed"}
-        violation.facts = {**about_call, **violation.facts}
+        violation.args = (f"{moment}: {violation}",)
+        violation.facts = {**(call.own_facts() if call else {}), **facts, **violation.facts}
         raise
 
 

@@ -1,6 +1,7 @@
 """The gradient uses the forward's mask."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -13,7 +14,6 @@ from dropcheck.checks.base import BACKWARD, REAL_VALUES, Budget, Cases, check
 from dropcheck.checks.expect import during, expect_gradient
 from dropcheck.checks.seed_replay import disturb
 from dropcheck.checks.strategies import script
-from dropcheck.outcomes import Violation
 from dropcheck.subject import Subject
 from dropcheck.tensors import private_rng
 from dropcheck.traits import LAYOUTS
@@ -93,7 +93,7 @@ def _interleavings(budget: Budget) -> Iterator[Script]:
 @check(
     "grad.interleaved",
     reason="A network runs all its forwards first; state kept on the op belongs to the last one.",
-    cases=Cases(_interleavings, strategies.scripts, share=0.5),
+    cases=Cases(_interleavings, partial(strategies.scripts, both_modes=True), share=0.5),
     needs=[BACKWARD],
 )
 def interleaved(subject: Subject, case: Script) -> None:
@@ -106,7 +106,7 @@ def interleaved(subject: Subject, case: Script) -> None:
         private_rng(case.seed).shuffle(order)
     for turn in order:
         if steps[turn].p < 1:
-            with during(turn, steps[turn]):
+            with during(f"Call {turn}", steps[turn]):
                 expect_gradient(subject, passes[turn], subject.gradient(steps[turn], turn))
 
 
@@ -127,12 +127,8 @@ def twice(subject: Subject, case: Call) -> None:
     dy = subject.gradient(case)
     same_dy = subject.gradient(case) if subject.traits.in_place else dy
     for number, gradient in enumerate((dy, same_dy, subject.gradient(case, 1)), 1):
-        try:
+        with during(f"Backward {number}", backward=number):
             expect_gradient(subject, done, gradient)
-        except Violation as violation:
-            violation.args = (f"Backward {number}: {violation}",)
-            violation.facts["backward"] = number
-            raise
 
 
 @check(

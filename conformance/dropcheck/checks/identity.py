@@ -106,8 +106,8 @@ def large(subject: Subject, case: Repeated) -> None:
 
 
 def _switched_off(budget: Budget) -> Iterator[Call]:
-    yield Call(shape=(512,), p=0.0, seed=budget.seed())
-    yield Call(shape=(512,), p=0.3, seed=budget.seed(), training=False)
+    yield Call(shape=(16, 32), p=0.0, seed=budget.seed())
+    yield Call(shape=(16, 32), p=0.3, seed=budget.seed(), training=False)
 
 
 def _mode(case: Call) -> str:

@@ -36,7 +36,7 @@ def _call_regimes(budget: Budget) -> Iterator[Stream]:
     for layout in LAYOUTS[1:]:
         yield stream(budget, (24, 40), 0.3, 8, 4, layout=layout)
     for between in "eval", "p=0":
-        yield stream(budget, (1024,), 0.3, 16, 8, between=between)
+        yield stream(budget, (32, 32), 0.3, 16, 8, between=between)
     for size in affordable(budget, MEDIUM, LARGE):
         yield stream(budget, (size,), 0.3, 2, 2)
 

@@ -54,7 +54,7 @@ def _regimes(budget: Budget) -> Iterator[Stream]:
     for reseed in "consecutive", "scattered":
         yield stream(budget, (1024,), 0.3, 256, seed=0, reseed=reseed)
     for between in "eval", "p=0":
-        yield stream(budget, (1024,), 0.3, 64, between=between)
+        yield stream(budget, (32, 32), 0.3, 64, between=between)
     for size in affordable(budget, MEDIUM, LARGE, VAST):
         yield stream(budget, (size,), 0.3, 1)
 

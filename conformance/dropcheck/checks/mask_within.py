@@ -91,6 +91,13 @@ def _lag_regimes(budget: Budget) -> Iterator[Stream]:
         yield stream(budget, (size,), 0.7, 1)
 
 
+def _long_lags(mask: Mask) -> list[int]:
+    """The powers of two at which an index would wrap, and where the mask's start comes again."""
+    lags = [1 << power for power in range(20, (mask.size - 1).bit_length())]
+    again = mask.tobytes().find(mask[:256].tobytes(), 1)
+    return [*lags, again] if again > 0 else lags
+
+
 @statistical(
     "mask.lags",
     reason="A short period, a reused block or a wrapped index repeats the mask within a tensor.",
@@ -99,11 +106,12 @@ def _lag_regimes(budget: Budget) -> Iterator[Stream]:
 def lags(subject: Subject, case: Stream) -> Measurement:
     """Two elements of a mask are independent, however far apart they are."""
     rows = sample(subject, case)
-    scan = scan_lags(rows[:, : 2 * LARGE if case.size <= 2 * LARGE else MEDIUM])
+    # One FFT of a vast mask would take too much memory: scan its far end, and look for repeats.
+    vast = case.size > 2 * LARGE
+    scan = scan_lags(rows[:, -MEDIUM:] if vast else rows)
     found = [(scan.lag, scan.table, scan.tests)]
-    # One FFT of a vast mask would take too much memory; indices wrap at powers of two.
-    for lag in (1 << power for power in range(20, 31) if case.size > max(2 * LARGE, 1 << power)):
-        found += [(lag, table, 1) for table in disjoint_tables(rows, lag)]
+    for lag in _long_lags(rows[0]) if vast else ():
+        found += [(lag, table, case.size) for table in disjoint_tables(rows, lag)]
     readings = [
         table.dependence("lag", tests, f"Elements {lag:,} apart", lag=lag)
         for lag, table, tests in found
@@ -183,12 +191,13 @@ def spread(subject: Subject, case: Stream) -> Measurement:
         if len(blocks) >= 2:
             p_value, ratio = dispersion(np.count_nonzero(blocks, axis=1), block, rng)
             where = "each call" if block == case.size else f"blocks of {block:,}"
+            excess = "much" if ratio > 1 else "little"
             readings.append(
                 Reading(
                     "dispersion",
                     log(max(p_value, 1e-300)),
                     tests=1,
-                    problem=f"The number kept in {where} varies too {'much' if ratio > 1 else 'little'}",
+                    problem=f"The number kept in {where} varies too {excess}",
                     expected="the variance of independent draws",
                     observed=f"about {ratio:.3g} times that",
                     facts={"block": block},

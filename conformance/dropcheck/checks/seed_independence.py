@@ -37,6 +37,11 @@ class SeedPair(Stream, frozen=True, kw_only=True):
         case, other = super().fitted(traits), traits.fit_seed(self.other_seed)
         return replace(case, other_seed=other) if case and case.seed != other else None
 
+    def facts(self) -> dict[str, object]:
+        """`seed_gap` is the distance between the seeds, which wraps at 2^32."""
+        gap = (self.other_seed - self.seed) % (1 << 32)
+        return {**super().facts(), "seed_gap": min(gap, (1 << 32) - gap)}
+
 
 def _seed_pairs(budget: Budget) -> Iterator[SeedPair]:
     def pair(seed: int, other: int, size: int, calls: int, p: float = 0.3) -> SeedPair:
@@ -105,9 +110,9 @@ def change_p(subject: Subject, case: Script) -> None:
     """A new p takes effect on the very next call, in both the rate and the scale."""
     subject.seed(case.seed)
     for number, call in enumerate(case.steps):
-        done = subject.run(call, number)
-        if number > 0 and call.p < 1:
-            with during(number, call):
+        with during(f"Call {number}", call):
+            done = subject.run(call, number)
+            if number > 0 and call.p < 1:
                 expect_plausible(subject, done)
 
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from dropcheck.cases import Call, Case, Count, Probability
 from dropcheck.checks import strategies
 from dropcheck.checks.base import Budget, Cases, check, hooks
-from dropcheck.checks.expect import expect_gradient, expect_same_mask
+from dropcheck.checks.expect import during, expect_gradient, expect_same_mask
 from dropcheck.checks.seed_independence import expect_plausible
 from dropcheck.checks.statistical import refute_if_gross
 from dropcheck.dtypes import Mask
@@ -22,8 +22,7 @@ from dropcheck.stats.readings import Table
 from dropcheck.subject import Pass, Subject
 from dropcheck.traits import Traits
 
-_FIRST_SIZE = 1024
-_MAX_SIZE = 1 << 17
+_ROWS, _FIRST_COLUMNS, _MAX_COLUMNS = 8, 128, 1 << 14
 _layer_ps = st.sampled_from((0.3, 0.7, 0.1, 0.9, 0.5))
 
 
@@ -125,7 +124,7 @@ class _World:
         self._layers: list[_Layer] = []
         self._passes: list[tuple[Call, Pass]] = []
         self._since_seeding: list[Mask] = []
-        self._size = _FIRST_SIZE
+        self._columns = _FIRST_COLUMNS
 
     def take(self, step: Step) -> None:
         subject = self._subject
@@ -141,7 +140,7 @@ class _World:
         elif step.do == "switch_mode":
             layer.training = not layer.training
         elif step.do == "grow":
-            self._size = min(self._size * 3 + 1, _MAX_SIZE)
+            self._columns = min(self._columns * 3 + 1, _MAX_COLUMNS)
         elif step.do == "reseed":
             first, second = self._reseed(layer, step.seed), self._reseed(layer, step.seed)
             expect_same_mask(first, second, "not-repeated", "A live layer ignores the seed")
@@ -151,13 +150,13 @@ class _World:
 
     def call(self, layer: _Layer) -> Mask:
         subject = self._subject
-        shape = subject.traits.widen((self._size,))
+        shape = subject.traits.widen((_ROWS, self._columns))
         call = Call(shape=shape, p=layer.p, seed=0, training=layer.training)
         done = subject.run(call, through=lambda x, p, training: layer.handle.forward(x, training))
         expect_plausible(subject, done)
         self._passes.append((call, done))
         if layer.training:
-            start = subject.traits.narrow(done.keep).ravel()[:_FIRST_SIZE]
+            start = subject.traits.narrow(done.keep).ravel()[: _ROWS * _FIRST_COLUMNS]
             for earlier in self._since_seeding:
                 what = "This mask and an earlier one"
                 refute_if_gross(Table.of(earlier, start).dependence("rewound", 1, what))
@@ -198,11 +197,8 @@ def layers(subject: Subject, case: Life) -> None:
     world = _World(subject)
     world.take(Step("create", p=case.p))
     for number, step in enumerate(case.steps):
-        try:
+        with during(f"Step {number} ({step.do})", do=step.do):
             world.take(step)
-        except Violation as violation:
-            violation.args = (f"Step {number} ({step.do}): {violation}",)
-            raise
 
 
 def _global_draws(subject: Subject, case: Call, seed: int) -> dict[str, bytes]:

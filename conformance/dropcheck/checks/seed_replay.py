@@ -1,9 +1,12 @@
 """The same seed or state gives the same masks."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from math import ceil
+from typing import Self
 
 import numpy as np
+from msgspec.structs import asdict, replace
 
 from dropcheck.cases import Call, Script
 from dropcheck.checks import strategies
@@ -13,6 +16,29 @@ from dropcheck.checks.strategies import EDGE_SEEDS, script
 from dropcheck.dtypes import Mask
 from dropcheck.outcomes import HookError, Violation
 from dropcheck.subject import Subject
+from dropcheck.traits import Traits
+
+
+class Replay(Script, frozen=True, kw_only=True):
+    """A script that is long enough for two unrelated runs of it to differ, almost surely."""
+
+    def fitted(self, traits: Traits) -> Self | None:
+        case = super().fitted(traits)
+        if case is None:
+            return None
+        variance = sum(call.size * call.p * (1 - call.p) for call in case.calls)
+        return replace(case, repeat=max(case.repeat, min(ceil(8 / max(variance, 1e-9)), 64)))
+
+
+def _replays(scripts: Callable[[Budget], Iterable[Script]], share: float) -> Cases:
+    def convert(case: Script) -> Replay:
+        return Replay(**asdict(case))
+
+    return Cases(
+        lambda budget: map(convert, scripts(budget)),
+        lambda budget: strategies.scripts(budget).map(convert),
+        share=share,
+    )
 
 
 def play(subject: Subject, case: Script, seed: bool = True) -> list[Mask]:
@@ -25,7 +51,7 @@ def expect_replay(
     case: Script, wanted: Sequence[Mask], got: Sequence[Mask], code: str, problem: str
 ) -> None:
     for number, (call, before, after) in enumerate(zip(case.steps, wanted, got, strict=True)):
-        with during(number, call):
+        with during(f"Call {number}", call):
             expect_same_mask(before, after, code, problem)
 
 
@@ -50,7 +76,7 @@ def _repeat_cases(budget: Budget) -> Iterator[Script]:
         *strategies.every_p(budget),
         *budget.some(strategies.every_layout(budget, 0.4))[::3],
     ):
-        yield Script(seed=call.seed, calls=(call,), repeat=-(-24 // call.size))
+        yield Script(seed=call.seed, calls=(call,))
     yield script(budget.seed(), (16, 0.3), repeat=min(budget.profile.max_calls // 8, 1100))
     for call in list(strategies.large(budget, 0.3))[:4]:
         yield Script(seed=call.seed, calls=(call,))
@@ -59,9 +85,9 @@ def _repeat_cases(budget: Budget) -> Iterator[Script]:
 @check(
     "seed.repeat",
     reason="Reproducible training, and most of the other checks, rest on it.",
-    cases=Cases(_repeat_cases, strategies.scripts, share=0.3),
+    cases=_replays(_repeat_cases, share=0.3),
 )
-def repeat(subject: Subject, case: Script) -> None:
+def repeat(subject: Subject, case: Replay) -> None:
     """The same seed gives the same sequence of masks, whatever ran before."""
     first = play(subject, case)
     expect_replay(case, first, play(subject, case), "not-repeated", "The same seed gave a new mask")
@@ -80,10 +106,17 @@ def trace(subject: Subject, calls: Iterable[Call]) -> list[str]:
     ]
 
 
-def _fresh_process_case(budget: Budget) -> Iterator[Script]:
+class Errand(Script, frozen=True, kw_only=True):
+    """Calls for another process. Starting one is too slow to shrink with."""
+
+    def simpler(self) -> list[Self]:
+        return []
+
+
+def _fresh_process_case(budget: Budget) -> Iterator[Errand]:
     sizes = (67, 64, 4099, 300, 130, min(300_000, budget.profile.max_size))
     calls = (Call(shape=(n,), p=0.3, seed=s) for n, s in zip(sizes, EDGE_SEEDS, strict=True))
-    yield Script(seed=0, calls=(*calls, Call(shape=(16, 32), p=0.7, seed=budget.seed())))
+    yield Errand(seed=0, calls=(*calls, Call(shape=(16, 32), p=0.7, seed=budget.seed())))
 
 
 @check(
@@ -93,7 +126,7 @@ def _fresh_process_case(budget: Budget) -> Iterator[Script]:
     after="seed.repeat",
     per_dtype=False,
 )
-def fresh_process(subject: Subject, case: Script) -> None:
+def fresh_process(subject: Subject, case: Errand) -> None:
     """The same seed gives the same masks in a new process."""
     assert subject.trace_elsewhere
     calls = list(case.calls)
@@ -111,10 +144,10 @@ def fresh_process(subject: Subject, case: Script) -> None:
 @check(
     "seed.state",
     reason="Checkpoints and recomputation save the generator and expect to resume from there.",
-    cases=Cases(short_scripts, strategies.scripts, share=0.25),
+    cases=_replays(short_scripts, share=0.25),
     needs=[hooks("get_rng_state", "set_rng_state")],
 )
-def state(subject: Subject, case: Script) -> None:
+def state(subject: Subject, case: Replay) -> None:
     """Restoring a saved state replays the masks that followed it, as often as it is restored."""
     play(subject, case)
     saved = subject.hook("get_rng_state")
@@ -129,11 +162,11 @@ def state(subject: Subject, case: Script) -> None:
 @check(
     "seed.backward",
     reason="A backward that rewinds or advances the generator repeats masks or breaks replay.",
-    cases=Cases(short_scripts, strategies.scripts, share=0.25),
+    cases=_replays(short_scripts, share=0.25),
     needs=[BACKWARD],
     after="seed.repeat",
 )
-def backward(subject: Subject, case: Script) -> None:
+def backward(subject: Subject, case: Replay) -> None:
     """Running a backward does not change the masks of later forwards."""
     wanted = play(subject, case)
     for delay in 0, 1:

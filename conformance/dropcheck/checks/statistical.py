@@ -114,7 +114,9 @@ def stream(
         shape = (*shape[:longest], shape[longest] // 2 + 1, *shape[longest + 1 :])
     scaled = min(calls * budget.profile.effort, budget.profile.max_calls, MAX_SAMPLE // prod(shape))
     fields.setdefault("seed", budget.seed())
-    return Stream(shape=shape, p=p, calls=max(round(scaled), fewest), **fields)
+    return Stream(
+        shape=shape, p=p, calls=max(round(scaled), min(fewest, budget.profile.max_calls)), **fields
+    )
 
 
 def affordable(budget: Budget, *sizes: int) -> list[int]:

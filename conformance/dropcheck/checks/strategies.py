@@ -56,14 +56,14 @@ def any_layout(**fields: st.SearchStrategy[Any]) -> Callable[[Budget], st.Search
     return calls(layout=_layouts, dy_layout=_layouts, **fields)
 
 
-def scripts(budget: Budget) -> st.SearchStrategy[Script]:
+def scripts(budget: Budget, both_modes: bool = False) -> st.SearchStrategy[Script]:
     """A few calls. Shapes repeat on purpose: caches are keyed by them."""
     step = st.builds(
         Call,
         shape=st.sampled_from(((16,), (33,), (4, 8))) | shapes(),
         p=probabilities | st.sampled_from((0.3, 0.0)),
         seed=st.just(0),
-        training=st.sampled_from((True, True, True, False)),
+        training=st.sampled_from((True, True, True, not both_modes)),
     )
     return st.builds(
         Script,

@@ -128,6 +128,8 @@ def _output_cases(budget: Budget) -> Iterator[Script]:
         yield strategies.script(budget.seed(), (size, 0.3), repeat=3)
     yield strategies.script(budget.seed(), (64, 0.3), (16, 0.0), (16, 0.0), (64, 1.0), (32, 0.3))
     yield strategies.script(budget.seed(), (32, 0.3), repeat=70)
+    evaluation = Call(shape=(4, 8), p=0.3, seed=0, training=False)
+    yield Script(seed=budget.seed(), calls=(evaluation,), repeat=2)
 
 
 @check(
@@ -146,7 +148,7 @@ def outputs(subject: Subject, case: Script) -> None:
             dx = subject.backward(done.saved, subject.gradient(call, turn).array)
             returned.append((turn, "dx", dx, dx.copy()))
     for turn, name, array, snapshot in returned:
-        with during(turn, case.steps[turn]):
+        with during(f"Call {turn}", case.steps[turn]):
             expect_same_bits(snapshot, array, "overwritten", name, "was changed by a later call")
 
 
@@ -179,14 +181,11 @@ def huge(subject: Subject, case: Call) -> None:
     y = subject.forward(x.reshape(case.shape), case.p)[0].reshape(-1)
     masks: list[Mask] = [nonzero(y[window]) for window in windows]
     for window, source, keep in zip(windows, sources, masks, strict=True):
-        try:
+        with during(f"From element {window.start:,}"):
             expect_dropout(subject, source, y[window], keep, case.p, True, "y")
             if not subject.traits.shared_axes:
                 step = subject.traits.rate_step
                 refute_if_gross(rate_reading(int(keep.sum()), keep.size, case.p, step))
-        except Violation as violation:
-            violation.args = (f"From element {window.start:,}: {violation}",)
-            raise
     if not subject.traits.shared_axes:
         table = Table.of(masks[0], masks[-1][:_WINDOW])
         refute_if_gross(table.dependence("index-wraps", 1, "Elements 2^31 apart"))

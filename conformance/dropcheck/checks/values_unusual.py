@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
-import ml_dtypes
 import numpy as np
 
 from dropcheck import reference
@@ -11,7 +10,7 @@ from dropcheck.cases import Call, Case
 from dropcheck.checks.base import REAL_VALUES, Budget, Cases, check
 from dropcheck.checks.expect import rounding
 from dropcheck.contract import Description
-from dropcheck.dtypes import Array
+from dropcheck.dtypes import Array, limits
 from dropcheck.outcomes import HookError, Violation
 from dropcheck.subject import Subject
 from dropcheck.tensors import lay_out
@@ -61,7 +60,7 @@ def _has_float64(target: Description) -> str | None:
     "values.float64_scale",
     level="advisory",
     reason="A scale held in float32 limits float64 gradient checks to seven digits.",
-    cases=Cases(lambda budget: (Call(shape=(256,), p=p, seed=budget.seed()) for p in (0.1, 0.7))),
+    cases=Cases(lambda budget: (Call(shape=(16, 16), p=p, seed=budget.seed()) for p in (0.1, 0.7))),
     needs=[REAL_VALUES, _has_float64],
     per_dtype=False,
 )
@@ -139,10 +138,6 @@ def zero_sign(subject: Subject, case: Call) -> str:
     return _describe(_fate(subject, case, -1.0, False), **signs)
 
 
-def _limits(subject: Subject) -> Any:
-    return ml_dtypes.finfo(subject.dtype)  # type: ignore[no-untyped-call,unused-ignore]
-
-
 @check(
     "values.subnormals",
     reason="Some hardware and fast-math modes flush them to zero.",
@@ -150,7 +145,7 @@ def _limits(subject: Subject) -> Any:
 )
 def subnormals(subject: Subject, case: Call) -> str:
     """Whether a kept subnormal input survives."""
-    fate = _fate(subject, case, float(_limits(subject).tiny) / 8, True)
+    fate = _fate(subject, case, float(limits(subject.dtype).tiny) / 8, True)
     return _describe(fate, kept=lambda y: y != 0, flushed_to_zero=lambda y: y == 0)
 
 
@@ -161,5 +156,5 @@ def subnormals(subject: Subject, case: Call) -> str:
 )
 def overflow(subject: Subject, case: Call) -> str:
     """What the largest finite input becomes when it is kept."""
-    fate = _fate(subject, case, float(_limits(subject).max), True)
+    fate = _fate(subject, case, float(limits(subject.dtype).max), True)
     return _describe(fate, Inf=np.isinf, NaN=np.isnan, stays_finite=np.isfinite)

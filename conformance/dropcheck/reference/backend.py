@@ -7,12 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dropcheck.dtypes import DTYPES, Array, Mask, Scaling
+from dropcheck.dtypes import DTYPES, Array, Mask, Scaling, name_of
 from dropcheck.reference.packing import PackedMask, checked_packed, pack, packed_size, unpack
 
 Timed = Callable[[], object]
-
-_SUPPORTED = frozenset(DTYPES.values())
 
 
 class Stream(NamedTuple):
@@ -88,7 +86,7 @@ class Backend(ABC):
 
 def _dense(x: Array) -> Array:
     x = np.asarray(x, order="C")
-    if x.dtype not in _SUPPORTED:
+    if name_of(x.dtype) not in DTYPES:
         raise ValueError(f"dtype must be one of {', '.join(DTYPES)}, got {x.dtype}")
     return x if x.flags.aligned else x.copy()
 

@@ -7,15 +7,13 @@ from ctypes import c_double, c_uint32, c_uint64, c_void_p
 
 import numpy as np
 
-from dropcheck.dtypes import DTYPES, Array
+from dropcheck.dtypes import Array, name_of
 from dropcheck.errors import SetupError
 from dropcheck.reference.backend import Backend, Stream, Timed
 from dropcheck.reference.build import load_library
 from dropcheck.reference.packing import PackedMask, packed_size
 
-_DTYPE_CODES = {
-    DTYPES[name]: code for code, name in enumerate(("float32", "float64", "float16", "bfloat16"))
-}
+_DTYPE_CODES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 3}
 
 
 class Form(enum.IntEnum):
@@ -99,4 +97,4 @@ class HostBackend(Backend):
 
     def _arguments(self, x: Array, y: Array, mask: PackedMask, scale: float) -> tuple[object, ...]:
         addresses = x.ctypes.data, y.ctypes.data, mask.ctypes.data
-        return self._launch, _DTYPE_CODES[x.dtype], *addresses, x.size, scale
+        return self._launch, _DTYPE_CODES[name_of(x.dtype)], *addresses, x.size, scale

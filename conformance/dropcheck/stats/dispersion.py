@@ -4,8 +4,8 @@ from math import sqrt
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import chdtr, chdtrc, ndtri
 
 
 def dispersion(counts: NDArray[Any], block: int, rng: np.random.Generator) -> tuple[float, float]:
@@ -24,8 +24,11 @@ def dispersion(counts: NDArray[Any], block: int, rng: np.random.Generator) -> tu
         lowest, pmf = _split_pmf(int(total), block)
         index = np.clip(first[chosen] - lowest, 0, pmf.size - 1)
         quantiles[chosen] = np.cumsum(pmf)[index] - quantiles[chosen] * pmf[index]
-    squares = float(np.sum(ndtri(np.clip(quantiles, 1e-15, 1 - 1e-15)) ** 2))
-    return min(1.0, 2 * float(min(chdtr(pairs, squares), chdtrc(pairs, squares)))), squares / pairs
+    squares = float(np.sum(scipy.special.ndtri(np.clip(quantiles, 1e-15, 1 - 1e-15)) ** 2))
+    return min(
+        1.0,
+        2 * float(min(scipy.special.chdtr(pairs, squares), scipy.special.chdtrc(pairs, squares))),
+    ), squares / pairs
 
 
 def _split_pmf(total: int, block: int) -> tuple[int, NDArray[np.float64]]:

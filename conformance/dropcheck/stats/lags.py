@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import fft
 
 from dropcheck.dtypes import Mask
 from dropcheck.stats.readings import Table, nominees
@@ -29,9 +29,9 @@ def scan_lags(rows: Mask, longest: int | None = None) -> Scan:
     """Dependence between elements of a row, pooled over rows of at least two elements."""
     length = rows.shape[1]
     longest = longest or length - 1
-    padded = fft.next_fast_len(length + longest, real=True)
+    padded = scipy.fft.next_fast_len(length + longest, real=True)
     power = sum((s.real**2 + s.imag**2).sum(axis=0) for s in _spectra(rows, padded))
-    sums = fft.irfft(power, padded)[1 : longest + 1]
+    sums = scipy.fft.irfft(power, padded)[1 : longest + 1]
     pairs = len(rows) * (length - np.arange(1, longest + 1, dtype=np.float32))
     spread = _variance(rows)
     candidates = [
@@ -46,9 +46,11 @@ def scan_lags(rows: Mask, longest: int | None = None) -> Scan:
 def scan_shifts(a: Mask, b: Mask) -> Scan:
     """Dependence between a[r, i] and b[r, i + shift], pooled over rows."""
     n, m = a.shape[1], b.shape[1]
-    padded = fft.next_fast_len(n + m - 1, real=True)
+    padded = scipy.fft.next_fast_len(n + m - 1, real=True)
     spectra = zip(_spectra(a, padded), _spectra(b, padded), strict=True)
-    circular = fft.irfft(sum((one.conj() * other).sum(axis=0) for one, other in spectra), padded)
+    circular = scipy.fft.irfft(
+        sum((one.conj() * other).sum(axis=0) for one, other in spectra), padded
+    )
     sums = np.concatenate([circular[padded - n + 1 :], circular[:m]])
     shifts = np.arange(1 - n, m, dtype=np.float32)
     pairs = len(a) * (np.minimum(n, m - shifts) - np.maximum(0, -shifts))
@@ -80,7 +82,7 @@ def _spectra(rows: Mask, padded: int) -> Iterator[NDArray[Any]]:
     rate = np.float32(np.count_nonzero(rows) / rows.size)
     step = max(_BLOCK // padded, 1)
     for start in range(0, len(rows), step):
-        yield fft.rfft(rows[start : start + step].astype(np.float32) - rate, padded)
+        yield scipy.fft.rfft(rows[start : start + step].astype(np.float32) - rate, padded)
 
 
 def _variance(rows: Mask) -> float:

@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import betainc, betaincc, gammaln
 
 Floats = NDArray[np.float64]
 
@@ -12,8 +12,12 @@ Floats = NDArray[np.float64]
 def binomial(successes: int, trials: int, low: float, high: float) -> float:
     """The p-value when the chance of success may be anywhere from `low` to `high`."""
     low, high = max(low, 0.0), min(high, 1.0)
-    at_least = betainc(successes, trials - successes + 1, high) if successes else 1.0
-    at_most = betaincc(successes + 1, trials - successes, low) if successes < trials else 1.0
+    at_least = scipy.special.betainc(successes, trials - successes + 1, high) if successes else 1.0
+    at_most = (
+        scipy.special.betaincc(successes + 1, trials - successes, low)
+        if successes < trials
+        else 1.0
+    )
     return min(1.0, 2 * float(min(at_least, at_most)))
 
 
@@ -36,4 +40,8 @@ def log_hypergeometric(
 
 
 def _log_choose(n: Floats, k: Floats) -> Any:
-    return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+    return (
+        scipy.special.gammaln(n + 1)
+        - scipy.special.gammaln(k + 1)
+        - scipy.special.gammaln(n - k + 1)
+    )

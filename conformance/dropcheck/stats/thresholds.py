@@ -1,8 +1,7 @@
 """The fixed thresholds, whose sum bounds the chance of a false alarm in a whole run."""
 
 from math import sqrt
-
-from scipy.special import ndtri
+from statistics import NormalDist
 
 RUN_BOUND = 1e-6
 
@@ -18,16 +17,16 @@ PER_CASE = OUTRIGHT + SCREEN * CONFIRM
 
 GROSS = 1e-16
 """For the coarse tests inside checks that shrink, which run too often to count one by one."""
-GROSS_ALLOWANCE = 10**8
+GROSS_ALLOWANCE = 10**9
 """More of those than any profile can make."""
 
 # The screen misses 0.5% of the time at this margin, and the confirmation far less.
-_MARGIN = float(ndtri(0.995))
+_MARGIN = NormalDist().inv_cdf(0.995)
 
 
 def band(variance: float, tests: int) -> float:
     """Roughly the deviation at which one of `tests` comparisons becomes a suspect."""
-    return -float(ndtri(SCREEN / (2 * tests))) * sqrt(variance)
+    return -NormalDist().inv_cdf(SCREEN / (2 * tests)) * sqrt(variance)
 
 
 def detectable(variance: float, tests: int) -> float:

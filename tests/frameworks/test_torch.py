@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+import torch
+
+import dropcheck
+from dropcheck.dtypes import DTYPES
+from dropcheck.tensors import lay_out, make_values
+from dropcheck.traits import LAYOUTS
+from dropcheck_adapters.torch import arrays, targets, wrap, wrap_attention
+from support import judge
+
+
+class Forgetful(targets.Checkpoint):
+    preserve_rng_state = False
+
+
+def test_checkpointing_without_the_rng_state_fails_in_grad():
+    run = dropcheck.run(Forgetful, only="grad.mask,values.scaled", profile="quick", seed=1)
+
+    assert {failure.check for failure in run.failures} == {"grad.mask"}
+    assert {failure.findings[0].code for failure in run.failures} == {"wrong-mask"}
+
+
+def test_the_probe_catches_an_attention_whose_backward_draws_again():
+    def attention(q, k, v, p):
+        weights = torch.softmax(q @ k.mT, -1)
+        forward, backward = (torch.nn.functional.dropout(weights, p) @ v for _ in range(2))
+        return forward.detach() + (backward - backward.detach())
+
+    adapter = wrap_attention(attention)
+
+    assert judge(adapter, "values.scaled").findings == []
+    assert judge(adapter, "grad.mask").findings[0].code == "wrong-mask"
+
+
+def test_a_wrapped_function_gets_the_layout_and_may_have_no_backward():
+    def dense_only(x, p, training):
+        dense = x.detach().as_strided(x.shape, torch.empty(x.shape).stride())
+        return torch.nn.functional.dropout(dense if 0 not in x.stride() else x, p, training)
+
+    assert judge(wrap(dense_only), "values.layouts").findings[0].code == "wrong-value"
+    assert "backward=False" in judge(wrap(dense_only), "grad.mask").findings[0].message
+    assert wrap(dense_only, backward=False).backward is None
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_the_copy_for_a_device_keeps_strides_and_alignment(layout, dtype):
+    array = lay_out(make_values((2, 3, 4), DTYPES[dtype], "plain", 0.3, 1), layout).array
+    host = arrays.view(array)
+
+    copy = arrays.mirror(host, "cpu")
+
+    assert torch.equal(copy, host)
+    assert (copy.stride(), copy.data_ptr() % 64) == (host.stride(), host.data_ptr() % 64)
+    assert copy.data_ptr() != host.data_ptr()
+    copy[1, 2, 3] = 0
+    arrays.write_back(copy, array)
+    assert array[1, 2, 3] == 0
+
+
+def test_the_compiled_target_raises_rather_than_fall_back_to_eager():
+    adapter = targets.Compiled()
+    with (
+        torch._dynamo.config.patch(recompile_limit=0),
+        pytest.raises(Exception, match="recompile"),
+    ):
+        adapter.forward(np.ones(8, np.float32), 0.3, True)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_a_missing_device_is_an_error():
+    with pytest.raises(dropcheck.DropcheckError, match="cannot use the device 'cuda'"):
+        dropcheck.run("torch", device="cuda")
+
+
+def test_the_starter_passes_and_can_be_timed(cli):
+    cli("init", "--torch")
+    target = "dropout_adapter.py:MyDropout"
+    assert cli("run", target, "--profile", "quick", "--only", "grad,values").status == 0
+    forward, backward, _ = targets.InPlace().prepare_benchmark(np.ones(999, np.float32), 0.3)
+    assert set(forward().tolist()) == {0, np.float32(1 / 0.7)}
+    assert backward

@@ -1,0 +1,84 @@
+"""Adapters to write into files, and ways to judge one without a child process."""
+
+import json
+import textwrap
+from pathlib import Path
+
+import numpy as np
+
+from dropcheck.contract import describe
+from dropcheck.messages import Cell
+from dropcheck.search import Search
+from dropcheck.subject import Subject
+from dropcheck_reports.record import Finding, KnownIssue, Result, Run, Target
+
+ROOT = Path(__file__).parents[1]
+QUICK = ("--profile", "quick", "--seed", "1")
+
+GOOD = """
+import os, sys, time
+import numpy as np
+
+class Good:
+    def seed(self, seed):
+        self.rng = np.random.default_rng(seed)
+
+    def forward(self, x, p, training):
+        if not training or p == 0:
+            return x, np.float32(1)
+        factor = (self.rng.random(x.shape) >= p) * np.float32(1 / (1 - p) if p < 1 else 0)
+        return x * factor, factor
+
+    def backward(self, saved, dy):
+        return dy * saved
+"""
+
+IGNORES_MASK = """
+def backward(self, saved, dy):
+    return dy * (np.max(saved, initial=0) if dy.size % 4 == 0 else saved)
+"""
+
+
+def write_adapter(body="pass", path="kernel.py"):
+    """A class `Mine` that is correct but for `body`. Returns its name as a target."""
+    Path(path).write_text(f"{GOOD}\nclass Mine(Good):\n{textwrap.indent(body, '    ')}\n")
+    return f"{path}:Mine"
+
+
+def cells(path):
+    """A result file's results by check id, read as plain JSON."""
+    return {result["check"]: result for result in json.loads(Path(path).read_text())["results"]}
+
+
+def subject_of(adapter, dtype=None):
+    description = describe(adapter)
+    return Subject(adapter, description, dtype or description.main_dtype)
+
+
+def search_of(adapter, check, dtype="float32", seed=1, profile="quick", **fields):
+    cell = Cell(check, dtype, seed, profile, **fields)
+    return Search(cell, subject_of(adapter, dtype), lambda case: None)
+
+
+def judge(adapter, check, **options):
+    with np.errstate(all="ignore"):
+        return search_of(adapter, check, **options).run()
+
+
+def result(status="pass", check="grad.mask", known=None, code="wrong-mask", **fields):
+    """A record as a run would have made it."""
+    issue = known and KnownIssue(id=known, reason="a reason")
+    fields = {"target": "mine", "dtype": "float32", "message": "a message", **fields}
+    if status not in ("pass", "unsupported"):
+        case = fields.setdefault("case", {"shape": [4], "p": 0.4, "seed": 0})
+        finding = Finding(
+            status=status, code=code, message=fields["message"], case=case, known_issue=issue
+        )
+        fields.setdefault("findings", [finding])
+    return Result(check=check, status=status, known_issue=issue, **fields)
+
+
+def run_of(*results, complete=True, **target):
+    return Run(
+        complete=complete, targets=[Target(**{"name": "mine", **target})], results=[*results]
+    )

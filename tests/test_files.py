@@ -1,0 +1,165 @@
+"""Files that people type or move between systems, and the reports made from results."""
+
+import json
+import os
+import threading
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+
+import dropcheck
+from dropcheck.known_file import load_issues
+from dropcheck_reports import junit, markdown
+from dropcheck_reports.files import MAX_BYTES, write_text
+from dropcheck_reports.verdict import Verdict
+from support import ROOT, result, run_of
+
+RELEASED = Path(__file__).with_name("data")
+KNOWN = (RELEASED / "known-issues-1.toml").read_text()
+SAVED_AS = {
+    "BOM": lambda text: text.encode("utf-8-sig"),
+    "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
+    "CR": lambda text: text.replace("\n", "\r").encode(),
+    "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "UTF-16 with no mark": lambda text: text.encode("utf-16-le"),
+    "UTF-16 big-endian": lambda text: text.encode("utf-16-be"),
+    "UTF-32": lambda text: text.encode("utf-32"),
+}
+
+
+@pytest.mark.parametrize("encode", SAVED_AS.values(), ids=SAVED_AS)
+@pytest.mark.parametrize(
+    ("name", "read"), [("results-1.json", dropcheck.load), ("known-issues-1.toml", load_issues)]
+)
+def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encode, name, read):
+    (tmp_path / name).write_bytes(encode((RELEASED / name).read_text()))
+    assert read(tmp_path / name) == read(RELEASED / name)
+
+
+def test_a_schema_1_result_opens_whole(tmp_path):
+    dropcheck.save(dropcheck.load(RELEASED / "results-1.json"), tmp_path / "again.json")
+
+    def contains(new, old):
+        if isinstance(old, dict):
+            return all(contains(new[key], value) for key, value in old.items())
+        if isinstance(old, list):
+            return all(contains(a, b) for a, b in zip(new, old, strict=True))
+        return new == old
+
+    files = tmp_path / "again.json", RELEASED / "results-1.json"
+    assert contains(*(json.loads(file.read_text()) for file in files))
+
+
+def test_letter_case_and_stray_spaces_are_forgiven(tmp_path):
+    messy = KNOWN.replace("reason =", "  Reason  =").replace('"grad.mask"', '" Grad.Mask "')
+    (tmp_path / "k.toml").write_text(messy.replace("[[issue", "[[Issue"))
+    assert load_issues(tmp_path / "k.toml") == load_issues(RELEASED / "known-issues-1.toml")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("grad.mask", "grad.maks", "Did you mean 'grad.mask'"),
+        ("reason =", "reson =", "Did you mean 'reason'"),
+        ("multiple_of", "multiple", "Did you mean 'multiple_of'"),
+        ('"grad.mask"', "“grad.mask”", "curly quotes"),
+        ("schema = 1", "schema = 2", "Upgrade dropcheck"),
+        (">=1.0,<2", "one", "as pip does"),
+        ("schema = 1", "a = " + "[" * 5000, "nests deeper"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_mistake_in_a_known_issues_file_is_named(tmp_path, old, new, words):
+    (tmp_path / "k.toml").write_text(KNOWN.replace(old, new))
+    with pytest.raises(dropcheck.DropcheckError, match=words):
+        load_issues(tmp_path / "k.toml")
+
+
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("adapters/*/*/known_issues.toml")), ids=lambda p: p.parent.name
+)
+def test_the_built_in_known_issues_are_tied_to_versions(path):
+    assert [issue.id for issue in load_issues(path) if not issue.versions] == []
+
+
+BAD_RESULTS = {
+    "truncated": (lambda: (RELEASED / "results-1.json").read_bytes()[:900], "truncated"),
+    "empty": (lambda: b"", "is empty"),
+    "foreign": (lambda: b'{"name": "a package"}', "not a dropcheck result file"),
+    "a list": (lambda: b"[1]", "not a dropcheck result file"),
+    "binary": (lambda: b"\x89PNG\r\n\x1a\n", "not UTF-8"),
+    "newer": (lambda: b'{"schema": 2, "results": 5}', "Upgrade dropcheck"),
+    "mistyped": (lambda: b'{"schema": 1, "results": [{"target": 5}]}', "results[0].target"),
+    "deep": (lambda: b'{"schema": 1, "a":' + b"[" * 40 + b"]" * 40 + b"}", "limit of 32"),
+    "very deep": (lambda: b"[" * 10**6, "limit of 32"),
+    "large": (lambda: b" " * (MAX_BYTES + 1), "limit of 32 MiB"),
+}
+
+
+@pytest.mark.parametrize(("content", "words"), BAD_RESULTS.values(), ids=BAD_RESULTS)
+def test_a_bad_result_file_is_refused_by_every_command(cli, content, words):
+    Path("r.json").write_bytes(content())
+    for command in (
+        ("report", "r.json"),
+        ("diff", RELEASED / "results-1.json", "r.json"),
+        ("replay", "r.json"),
+        ("run", "reference", "--baseline", "r.json"),
+    ):
+        ran = cli(*command)
+        assert (ran.status, words in ran.err, "r.json" in ran.err) == (2, True, True)
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    (tmp_path / "r.json").write_text("old")
+    with pytest.raises(UnicodeEncodeError):
+        write_text(tmp_path / "r.json", "new" * 10_000 + "\ud800")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"r.json": "old"}
+
+
+def test_a_link_or_a_pipe_is_written_through_and_not_replaced(tmp_path):
+    link, pipe = tmp_path / "link", tmp_path / "pipe"
+    link.symlink_to("real")
+    os.mkfifo(pipe)
+    write_text(link, "text")
+    threading.Thread(target=write_text, args=(pipe, "text"), daemon=True).start()
+
+    assert (pipe.read_text(), (tmp_path / "real").read_text()) == ("text", "text")
+    assert link.is_symlink()
+    assert pipe.is_fifo()
+
+
+HOSTILE = "<img src=x> ``` | [a](b) **c** @d ]]> &amp; \x00\x1b[31m\n# e"
+
+
+def hostile_verdict():
+    cells = [
+        result(
+            status,
+            check=f"grad.{status}{known or ''}",
+            known=known,
+            target=HOSTILE,
+            message=HOSTILE,
+        )
+        for status, known in [("fail", None), ("fail", HOSTILE), ("crash", None), ("warn", None)]
+    ]
+    baseline = run_of(result(target=HOSTILE), name=HOSTILE)
+    return Verdict.of([run_of(*cells, name=HOSTILE, version=HOSTILE)], [baseline])
+
+
+def test_junit_counts_every_kind_and_keeps_text_as_text():
+    root = ElementTree.fromstring(junit.render(hostile_verdict()))
+
+    counts = {key: root.get(key) for key in ("tests", "failures", "errors", "skipped")}
+    assert counts == {"tests": "5", "failures": "2", "errors": "1", "skipped": "1"}
+    assert "<img src=x>" in root.find(".//failure").get("message")
+    assert "now missing" in root.find("testsuite[@name='gate']//failure").get("message")
+
+
+def test_markdown_keeps_text_as_text():
+    page = MarkdownIt("commonmark").enable("table").render(markdown.render(hostile_verdict()))
+
+    assert [tag for tag in ("<img", "<a ", "<h1", "<strong>c<", "\x1b") if tag in page] == []
+    assert page.count("<td>") == 6
+    assert "FAILED: 2 unexpected failures, 1 blocking change" in page

@@ -1,0 +1,79 @@
+import pytest
+
+import dropcheck
+from dropcheck.checks import CHECKS
+from support import GOOD, IGNORES_MASK, ROOT, write_adapter
+
+
+def test_one_line_gives_an_item_for_each_check(pytester):
+    pytester.makepyfile(f"{GOOD}\nimport dropcheck\ntest_dropout = dropcheck.suite(Good)")
+    items = pytester.runpytest("--collect-only", "-q").outlines[: len(CHECKS)]
+    assert [item.partition("::")[2] for item in items] == [f"test_dropout[{c}]" for c in CHECKS]
+
+
+def test_under_xdist_the_workers_share_a_seed_and_a_result_file(pytester):
+    write_adapter(IGNORES_MASK)
+    pytester.makepyfile(
+        test_it="""
+        import dropcheck
+        from kernel import Good, Mine
+        test_class = dropcheck.suite(Mine, only="grad.mask,grad.twice,seed.state", profile="quick")
+        test_instance = dropcheck.suite(Good(), only="grad.mask", profile="quick")
+        """
+    )
+
+    ran = pytester.runpytest_subprocess("-n2", "--dropcheck-json=r.json", "--dropcheck-html=m.html")
+
+    ran.assert_outcomes(passed=1, failed=2, skipped=1)
+    run = dropcheck.load("r.json")
+    assert {r.target for r in run.results} == {"kernel.py:Mine", "test_it.py:test_instance"}
+    assert (len(run.results), run.complete) == (4, True)
+    assert ran.stdout.str().count(f"[float32] (seed {run.environment.seed})") >= 2
+    assert "grad.twice" in (pytester.path / "m.html").read_text()
+
+
+def test_a_known_issue_is_an_expected_failure(pytester):
+    entry = 'id="a"\nreason="why"\nsymptom=[{check="grad.mask", code="wrong-mask"}]'
+    pytester.makefile(".toml", known=f"[[issue]]\n{entry}")
+    target = write_adapter(IGNORES_MASK)
+    pytester.makepyfile(f"import dropcheck\ntest = dropcheck.suite({target!r}, only='grad.mask')")
+
+    pytester.runpytest("--dropcheck-known-issues=known.toml").assert_outcomes(xfailed=1)
+    write_adapter()
+    assert pytester.runpytest("--dropcheck-known-issues=known.toml", "--dropcheck-strict").ret == 1
+
+
+@pytest.mark.parametrize(
+    ("suite", "flag", "status", "words"),
+    [
+        ("'refrence', only='grad'", "-q", 1, "Did you mean 'reference'"),
+        ("'reference', only='graph'", "-q", 1, "no selected check is supported"),
+        ("'reference'", "--dropcheck-json=.", 4, "it is a folder"),
+        ("'reference'", "--dropcheck-baseline=none.json", 4, "Cannot read"),
+    ],
+)
+def test_a_run_that_cannot_be_made_is_never_green(pytester, suite, flag, status, words):
+    pytester.makepyfile(f"import dropcheck\ntest = dropcheck.suite({suite})")
+    ran = pytester.runpytest(flag)
+    assert (ran.ret, words in ran.stdout.str() + ran.stderr.str()) == (status, True)
+
+
+def test_the_plugin_imports_nothing_in_other_test_runs(pytester):
+    pytester.makepyfile(
+        """
+        import sys
+        def test_modules():
+            ours = {name for name in sys.modules if name.startswith(("dropcheck", "numpy", "rich"))}
+            assert ours == {"dropcheck", "dropcheck.pytest_plugin"}
+        """
+    )
+    pytester.runpytest_subprocess().assert_outcomes(passed=1)
+
+
+def test_a_framework_with_no_wheel_is_recorded_as_not_run(pytester):
+    options = ("--target=mxnet", "--wheels-for=platform_machine == 'abacus'")
+    suite = (ROOT / "conformance", "-p", "no:cacheprovider", "--dropcheck-json=r.json")
+
+    assert pytester.runpytest_subprocess(*suite, *options).ret == 0
+    (target,) = dropcheck.load("r.json").targets
+    assert (target.name, "abacus" in target.not_run) == ("mxnet", True)

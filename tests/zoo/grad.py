@@ -1,0 +1,143 @@
+"""Kernels whose backward is wrong."""
+
+import numpy as np
+
+from .base import Counter, Kernel
+
+
+class VectorPathSkipsTheMask(Kernel):
+    """Paddle's old GPU gradient."""
+
+    caught_by = "grad.mask"
+
+    def gradient(self, dy, keep, p):
+        vectorised = dy.size % 4 == 0 and dy.ctypes.data % 16 == 0 and p < 1
+        return super().gradient(dy, keep | vectorised, p)
+
+
+class LastBitOfOneResidueIsLost(Kernel):
+    caught_by = "grad.mask"
+
+    def gradient(self, dy, keep, p):
+        keep = keep.copy()
+        if keep.size % 64 == 57:
+            keep.reshape(-1)[-1] = False
+        return super().gradient(dy, keep, p)
+
+
+class HalfPrecisionGradientIsUnscaled(Kernel):
+    caught_by = "grad.mask"
+    dtypes = ("float32", "float16")
+
+    def gradient(self, dy, keep, p):
+        return super().gradient(dy, keep, 0 if dy.dtype == np.float16 else p)
+
+
+class SecondChunkUsesTheFirstMask(Kernel):
+    caught_by = "grad.mask"
+
+    def gradient(self, dy, keep, p):
+        first_chunk = keep.reshape(-1)[: 1 << 22]
+        return super().gradient(dy, np.resize(first_chunk, keep.shape), p)
+
+
+class MaskAppliedInMemoryOrder(Kernel):
+    caught_by = "grad.layouts"
+
+    def gradient(self, dy, keep, p):
+        if dy.ndim == 2 and dy.flags.f_contiguous:
+            keep = keep.reshape(dy.shape[::-1]).T
+        return super().gradient(dy, keep, p)
+
+
+class BroadcastGradientIsAScalar(Kernel):
+    caught_by = "grad.layouts"
+
+    def gradient(self, dy, keep, p):
+        if dy.size and 0 in dy.strides:
+            dy = np.full_like(dy, dy.flat[0])
+        return super().gradient(dy, keep, p)
+
+
+class MaskReadOffTheOutput(Kernel):
+    caught_by = "grad.zeros"
+
+    def forward(self, x, p, training):
+        y, saved = super().forward(x, p, training)
+        return y, saved and (y != 0, p)
+
+
+class OneMaskBufferForEachShape(Kernel):
+    caught_by = "grad.interleaved"
+
+    def __init__(self):
+        self.buffers = {}
+
+    def draw(self, x, p):
+        buffer = self.buffers.setdefault(x.shape, np.empty(x.shape, np.bool_))
+        buffer[...] = super().draw(x, p)
+        return buffer
+
+
+class RingOfMasksRunsOut(Kernel):
+    caught_by = "grad.interleaved"
+
+    def __init__(self):
+        self.ring = {}
+
+    def draw(self, x, p):
+        buffer = self.ring.get(slot := self.calls % 256)
+        if buffer is None or buffer.shape != x.shape:
+            buffer = self.ring[slot] = np.empty(x.shape, np.bool_)
+        buffer[...] = super().draw(x, p)
+        return buffer
+
+
+class BackwardUsesTheLatestP(Kernel):
+    caught_by = "grad.interleaved"
+
+    def draw(self, x, p):
+        self.p = p
+        return super().draw(x, p)
+
+    def gradient(self, dy, keep, p):
+        return super().gradient(dy, keep, self.p)
+
+
+class BackwardFreesTheMask(Kernel):
+    """MXNet's second backward."""
+
+    caught_by = "grad.twice"
+
+    def gradient(self, dy, keep, p):
+        dx = super().gradient(dy, keep, p)
+        keep[...] = True
+        return dx
+
+
+class RegeneratesWithTheCurrentKey(Counter):
+    caught_by = "grad.recompute"
+
+    def forward(self, x, p, training):
+        offset = self.offset
+        y, saved = super().forward(x, p, training)
+        return y, saved and (offset, p)
+
+    def gradient(self, dy, offset, p):
+        keep = self.at(self.indices(dy.size) + np.uint64(offset)).reshape(dy.shape) >= p
+        return super().gradient(dy, keep, p)
+
+
+class EvalGradientIsScaled(Kernel):
+    caught_by = "grad.boundaries"
+
+    def forward(self, x, p, training):
+        y, saved = super().forward(x, p, training)
+        return y, saved or (True, p)
+
+
+class GradientAtPOneIsNan(Kernel):
+    caught_by = "grad.boundaries"
+
+    def gradient(self, dy, keep, p):
+        return dy * keep / np.float32(1 - p)

@@ -1,0 +1,136 @@
+"""Kernels whose forward computes, or writes, the wrong thing."""
+
+import numpy as np
+
+from .base import Kernel, raw
+
+
+class EpsilonInTheScale(Kernel):
+    caught_by = "values.scaled"
+
+    def scale(self, p):
+        return 1 / (1 - p + 1e-6)
+
+
+class ScaleIsClamped(Kernel):
+    caught_by = "values.scaled"
+
+    def scale(self, p):
+        return min(super().scale(p), 500)
+
+
+class TailIsUnscaled(Kernel):
+    caught_by = "values.scaled"
+
+    def output(self, x, keep, p):
+        y = super().output(x, keep, p).copy()
+        if x.size > 1024 and x.size % 2:
+            y.reshape(-1)[-1] *= 1 - p
+        return y
+
+
+class DoublesPassThroughFloat32(Kernel):
+    caught_by = "values.scaled"
+    dtypes = ("float64",)
+
+    def output(self, x, keep, p):
+        mantissa, exponent = np.frexp(x)
+        return super().output(np.ldexp(np.float32(mantissa).astype(x.dtype), exponent), keep, p)
+
+
+class HalvesArePromoted(Kernel):
+    caught_by = "values.scaled"
+    dtypes = ("float16",)
+
+    def output(self, x, keep, p):
+        return super().output(x.astype(np.float32) if x.ndim == 3 else x, keep, p)
+
+
+class ReadsSteppedInputAsDense(Kernel):
+    caught_by = "values.layouts"
+
+    def output(self, x, keep, p):
+        if x.ndim == 1 and x.strides[0] > x.itemsize:
+            x = raw(x)
+        return super().output(x, keep, p)
+
+
+class ScalarComesBackAsVector(Kernel):
+    caught_by = "values.degenerate"
+
+    def output(self, x, keep, p):
+        return np.atleast_1d(super().output(x, keep, p))
+
+
+class EmptyInputDividesByZero(Kernel):
+    caught_by = "values.degenerate"
+
+    def draw(self, x, p):
+        self.blocks_per_element = 1024 // x.size
+        return super().draw(x, p)
+
+
+class NanAtPOne(Kernel):
+    caught_by = "values.p_one"
+
+    def output(self, x, keep, p):
+        return x * keep / np.float32(1 - p)
+
+
+class UniformCanReachOne(Kernel):
+    caught_by = "values.p_one"
+
+    def uniform(self, size):
+        return super().uniform(size) + np.float32(2**-24)
+
+    def scale(self, p):
+        return super().scale(p) or 1.0
+
+
+class ScalesItsInput(Kernel):
+    caught_by = "values.inputs"
+
+    def output(self, x, keep, p):
+        y = super().output(x, keep, p)
+        if x.size >= 1 << 20:
+            x *= np.float32(self.scale(p))
+        return y
+
+
+class WritesPastTheEnd(Kernel):
+    caught_by = "values.inputs"
+
+    def output(self, x, keep, p):
+        if x.flags.c_contiguous and x.size % 8 == 7:
+            raw(x, extra=1)[-1] = 0
+        return super().output(x, keep, p)
+
+
+class BackwardOverwritesDy(Kernel):
+    caught_by = "values.inputs"
+
+    def gradient(self, dy, keep, p):
+        dx = super().gradient(dy, keep, p)
+        dy[...] = dx
+        return dx
+
+
+class ReusesItsOutputBuffer(Kernel):
+    caught_by = "values.outputs"
+    buffer = np.empty(4096, np.float32)
+
+    def output(self, x, keep, p):
+        y = super().output(x, keep, p)
+        if x.size != self.buffer.size:
+            return y
+        self.buffer[:] = y.reshape(-1)
+        return self.buffer.reshape(x.shape)
+
+
+class CountIsAnInt32(Kernel):
+    caught_by = "values.huge"
+
+    def forward(self, x, p, training):
+        if np.array(x.size).astype(np.int32) < 0:
+            return np.zeros(x.shape, x.dtype), None
+        return super().forward(x, p, training)
