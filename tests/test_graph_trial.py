@@ -88,6 +88,11 @@ def test_finding_a_zoo_fault_takes_no_luck(name, check_id):
     ("adapter", "case", "code"),
     [
         (spoiled(dropout=lambda self, x, *_: [x]), inside(LIVE), "removed"),
+        (
+            spoiled(dropout=lambda self, x, *_: [x]),
+            inside(LIVE, before=("neg",), after=("residual", "relu")),
+            "removed",
+        ),
         (spoiled(Downscaling, dropout=lambda self, x, *_: [x]), inside(EVAL), "factor-lost"),
         (spoiled(dropout=at_rate(0.5)), inside(LIVE), "keeps-too-few"),
         (spoiled(dropout=at_rate(0.15)), inside(LIVE, LIVE), "keeps-too-many"),
@@ -182,3 +187,11 @@ def test_every_config_gets_the_fixed_cases_and_its_share_of_the_rest():
     assert fixed["fast"] == fixed["slow"] > 0
     assert others["slow"] == pytest.approx(others["fast"] / 10, abs=1)
     assert inside(LIVE, config="gone").fitted(Traits(graph_configs=shares)) is None
+
+
+@pytest.mark.parametrize(
+    ("shares", "expected"), [({"fast": 1.0, "slow": 0.001}, {"fast"}), ({"slow": 0.001}, {"slow"})]
+)
+def test_the_quick_profile_skips_a_slow_config_unless_it_is_the_only_one(shares, expected):
+    cases = CHECKS["graph.live"].cases.explicit(budget("quick", graph_configs=shares))
+    assert {case.config for case in cases} == expected

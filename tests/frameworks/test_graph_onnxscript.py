@@ -6,10 +6,10 @@ from dropcheck.checks.graph_scenario import Drop
 from dropcheck_adapters.onnx.script import OnnxScript
 
 
-def test_the_checks_find_both_defects_and_nothing_else():
+def test_the_checks_find_its_three_defects_and_nothing_else():
     results = quick_results("onnxscript")
     assert failures(results) == {
-        "graph.switchable": {"overridable-ratio-removed"},
+        "graph.switchable": {"overridable-ratio-removed", "default-becomes-required"},
         "graph.unfolded": {"live-dropout-folded"},
     }
     assert results["graph.live"].status == "pass"
@@ -24,6 +24,7 @@ def test_the_checks_find_both_defects_and_nothing_else():
         (Drop(p=0.0, training=True, p_from="default"), "removed"),
         (Drop(p=0.3, training=False, mode_from="default"), "removed"),
         (Drop(p=0.3, training=True, p_from="default"), "kept"),
+        (Drop(p=0.3, training=False, p_from="default"), "unloadable"),
     ],
 )
 def test_a_default_is_taken_for_a_constant(config, drop, expected):

@@ -17,9 +17,8 @@ def adapter(request):
 
 def test_the_checks_find_the_overwritten_input_and_nothing_else():
     results = quick_results("paddle-downscale")
-    found = failures(results)
-    assert found.pop("graph.factor") == {"downscale-overwrites-input"}
-    assert found in ({}, {"graph.switchable": {"downscale-overwrites-input"}})
+    overwrites = {"downscale-overwrites-input"}
+    assert failures(results) == {"graph.factor": overwrites, "graph.switchable": overwrites}
     assert results["graph.live"].status == "unsupported"
     assert results["graph.live"].left_out > 0
     assert results["graph.ernie_fused"].status == "pass"

@@ -84,6 +84,10 @@ def live(subject: Subject, case: Scenario) -> Outcome:
             inside(Drop(p=0.3, training=False, p_from="fed")),
             inside(Drop(p=0.3, training=True, p_from="default", mode_from="default")),
         ],
+        also=[
+            inside(Drop(p=0.3, training=False, p_from="default")),
+            inside(Drop(p=0.3, training=False, p_from="fed"), fan_out="input"),
+        ],
         drawn=one(_switchable) | two(_switchable, _inert),
     ),
 )

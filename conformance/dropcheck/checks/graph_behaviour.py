@@ -55,8 +55,14 @@ class Behaviour:
         for feeds in _settings(self._graph):
             oracle = self._oracle(feeds)
             first = self._run(feeds, oracle)
-            if oracle.live:
-                self._judge_masks(oracle, first, self._run(feeds, oracle))
+            if not oracle.live:
+                continue
+            second = self._run(feeds, oracle)
+            try:
+                self._judge_masks(oracle, first, second)
+            except Violation as violation:
+                # Behind a relu, what a deleted dropout leaves can pass for an odd mask.
+                raise self._deletion(feeds, oracle, first) or violation from None
 
     def _oracle(self, feeds: Feeds, deleted: Collection[int] = ()) -> Oracle:
         return Oracle(self._graph, feeds, self._subject.traits.scaling, deleted)
@@ -76,28 +82,28 @@ class Behaviour:
             for (name, like), array in zip(wanted.items(), returned, strict=True)
         ]
         if not oracle.explains(outputs):
-            raise self._diagnosis(feeds, oracle, outputs)
+            raise self._deletion(feeds, oracle, outputs) or self._mismatch(feeds, oracle, outputs)
         return outputs
 
-    def _diagnosis(self, feeds: Feeds, oracle: Oracle, outputs: list[Array]) -> Violation:
-        """Name the simplest mistake that accounts for all the wrong outputs."""
-        fed = ", ".join(f"{name}={value!s}" for name, value in feeds.items() if not value.ndim)
-        when = f" when fed {fed}" if fed else ""
+    def _deletion(self, feeds: Feeds, oracle: Oracle, outputs: list[Array]) -> Violation | None:
+        """The fewest dropouts whose absence would account for the outputs, if any would."""
+        when = _when(feeds)
         for deleted in _subsets(range(len(self._graph.dropouts))):
             if not self._oracle(feeds, deleted).explains(outputs):
                 continue
             if live := [index for index in deleted if index in oracle.live]:
                 problem = f"Dropout in training mode at p={oracle.live[live[0]]:.4g} drops nothing"
                 return Violation("removed", problem + when, facts=self._case.facts_of(live[0]))
-            problem = f"The factor 1-p of eval-mode dropout is lost{when}"
-            return Violation("factor-lost", problem, facts=self._case.facts_of(deleted[0]))
-        if self._oracle(_as_built(self._graph)).explains(outputs):
-            return Violation(
-                "feed-ignored", f"The graph keeps the ratio and mode that it was built with{when}"
-            )
-        return self._mismatch(oracle, outputs, when)
+            if not oracle.explains(outputs):
+                problem = f"The factor 1-p of eval-mode dropout is lost{when}"
+                return Violation("factor-lost", problem, facts=self._case.facts_of(deleted[0]))
+        return None
 
-    def _mismatch(self, oracle: Oracle, outputs: list[Array], when: str) -> Violation:
+    def _mismatch(self, feeds: Feeds, oracle: Oracle, outputs: list[Array]) -> Violation:
+        when = _when(feeds)
+        if self._oracle(_as_built(self._graph)).explains(outputs):
+            problem = f"The graph keeps the ratio and mode that it was built with{when}"
+            return Violation("feed-ignored", problem)
         matches, names = oracle.matches(outputs), list(self._graph.outputs)
         wrong = np.argwhere(~matches.any(axis=0))
         if not len(wrong):
@@ -128,6 +134,11 @@ class Behaviour:
             kept = int(np.sum(masks[0]))
             refute_if_gross(rate_reading(kept, masks[0].size, p, _RATE_SLACK + step))
             _refute_equal("frozen", "Two runs", masks, [p, p], step)
+
+
+def _when(feeds: Feeds) -> str:
+    fed = ", ".join(f"{name}={value!s}" for name, value in feeds.items() if not value.ndim)
+    return f" when fed {fed}" if fed else ""
 
 
 def _subsets(indices: Collection[int]) -> Iterator[tuple[int, ...]]:

@@ -18,6 +18,7 @@ from dropcheck.checks.graph_scenario import (
     Scenario,
     Step,
     configs,
+    slow_configs,
 )
 from dropcheck.traits import Traits
 
@@ -40,6 +41,12 @@ _SURROUNDINGS: tuple[dict[str, Any], ...] = (
 _PLAIN_STEPS = tuple(step for step in STEPS if step not in ("times_one", "times_reciprocal"))
 
 ratios = st.sampled_from((0.3, 0.1, 0.5, 0.9)) | st.integers(1, 999).map(lambda n: n / 1000)
+
+
+def _shares(budget: Budget) -> dict[str, float]:
+    shares = configs(budget.traits)
+    skipped = slow_configs(budget.traits) if budget.profile.name == "quick" else ()
+    return {config: share for config, share in shares.items() if config not in skipped}
 
 
 def inside(*dropouts: Drop, **fields: Any) -> Scenario:
@@ -65,13 +72,13 @@ def scenarios(
         beside = [{side: (step,)} for side, step in product(("before", "after"), steps)]
         places = product((*beside, *_SURROUNDINGS), wanted(essential))
         moved = [replace(case, **place) for place, case in places]
-        for config, share in configs(budget.traits).items():
+        for config, share in _shares(budget).items():
             count = ceil(len(moved) * share * budget.profile.effort)
             for index in sorted(budget.rng.permutation(len(moved))[:count]):
                 yield replace(moved[index], config=config, seed=budget.seed())
 
     def anywhere(budget: Budget) -> st.SearchStrategy[Scenario]:
-        shares = configs(budget.traits)
+        shares = _shares(budget)
         # Hypothesis favours the first entries, so the cheapest configs go there.
         cheap_first = sorted(shares, key=lambda config: -shares[config])
         least = max(shares[cheap_first[-1]], 0.001)
@@ -92,7 +99,7 @@ def scenarios(
 
 
 def in_each_config(budget: Budget, cases: Sequence[Scenario]) -> list[Scenario]:
-    return [replace(case, config=config) for config, case in product(configs(budget.traits), cases)]
+    return [replace(case, config=config) for config, case in product(_shares(budget), cases)]
 
 
 def one(drops: st.SearchStrategy[Drop], **fields: Any) -> st.SearchStrategy[Scenario]:

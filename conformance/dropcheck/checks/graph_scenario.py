@@ -32,6 +32,12 @@ def configs(traits: Traits) -> dict[str, float]:
     return traits.graph_configs or {"default": 1.0}
 
 
+def slow_configs(traits: Traits) -> list[str]:
+    """Those that the quick profile does without, unless there are no others."""
+    slow = [config for config, share in configs(traits).items() if share < 0.01]
+    return slow if len(slow) < len(configs(traits)) else []
+
+
 class Drop(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """One dropout. Where `p` or `training` is fed, it is the value that is fed first."""
 
@@ -89,6 +95,7 @@ class Scenario(Case, frozen=True, kw_only=True):
             **super().facts(),
             **self.facts_of(0),
             "dropouts": len(self.dropouts),
+            "has_defaults": bool(graph.defaults),
             "shares_input": any(reads.count(node.inputs[0]) > 1 for node in graph.dropouts),
             **{f"has_{op}": op in ops for op in get_args(Op)},
         }

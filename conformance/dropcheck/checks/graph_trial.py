@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from dropcheck.checks.graph_behaviour import Behaviour
-from dropcheck.checks.graph_scenario import Scenario
+from dropcheck.checks.graph_scenario import Scenario, slow_configs
 from dropcheck.graphs import Listed, Model
 from dropcheck.outcomes import HookError, LeftOut, Outcome, Violation
 from dropcheck.subject import Subject
@@ -56,8 +56,12 @@ def _blaming_the_optimiser(case: Scenario, pair: GraphPair) -> Iterator[None]:
 
 
 def _notes(subject: Subject) -> list[str]:
-    configs = subject.traits.graph_configs
-    return [f"Configs: {', '.join(configs)}."] if configs else []
+    slow = slow_configs(subject.traits)
+    names = [
+        f"{config} (not in the quick profile)" if config in slow else config
+        for config in subject.traits.graph_configs
+    ]
+    return [f"Configs: {', '.join(names)}."] if names else []
 
 
 def expect_same_behaviour(subject: Subject, case: Scenario) -> Outcome:
