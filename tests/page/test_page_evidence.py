@@ -81,6 +81,9 @@ def test_a_graph_shows_the_dropout_that_went(show):
     detail = drawn(show, GraphPair("Graph", before, [GraphOp("Relu", ["x"], ["y"])]))
     expect(detail.locator(".op .name")).to_have_text(["Dropout", "Relu", "Relu"])
     expect(detail.locator(".unmatched")).to_have_text("Dropout x → d removed")
+    detail = drawn(show, GraphPair("The optimiser raised", before, []))
+    expect(detail).to_contain_text("After: no graph")
+    expect(detail.locator(".unmatched")).to_have_count(0)
 
 
 def test_a_finding_leads_to_the_cell_that_pictures_it(show):

@@ -53,7 +53,8 @@ def _side(ops: list[GraphOp], other: list[GraphOp]) -> Side:
     nodes, edges = [], []
     for index, op in enumerate(ops[:_MOST_OPS]):
         partners[op.op] -= 1
-        node = Node(op, _TOP + _PITCH * index, unmatched=partners[op.op] < 0)
+        # An optimiser that raised left no graph, which is not the same as removing every op.
+        node = Node(op, _TOP + _PITCH * index, unmatched=bool(other) and partners[op.op] < 0)
         edges += [_edge(producers[name].y, node.y) for name in op.inputs if name in producers]
         producers.update((name, node) for name in op.outputs if name)
         nodes.append(node)
