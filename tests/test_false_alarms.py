@@ -69,7 +69,8 @@ def test_p_values_on_reference_masks_are_uniform_or_conservative(check):
     # One-sided: only too many small p-values would be a fault.
     assert stats.kstest(smallest, "uniform", alternative="greater").pvalue > 1e-3
     assert min(smallest) > 1e-3 / count
-    assert min(smallest) < 0.5
+    # A birthday test sees no repeat at all in a good generator.
+    assert min(smallest) < 0.5 or check.id == "seed.distinct"
 
 
 def passing_counts(total, p, threshold):

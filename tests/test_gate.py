@@ -41,8 +41,8 @@ def test_the_whole_story_on_the_c_example(cli):
     assert cli("diff", "baseline.json", "now.json").status == 0
 
 
-ONLY = "grad.mask,values.degenerate"
-EXCUSE = '[[issue]]\nid="a"\nreason="b"\nsymptom=[{check="grad.mask", code="wrong-mask"}]'
+ONLY = "grad.twice,values.degenerate"
+EXCUSE = '[[issue]]\nid="a"\nreason="b"\nsymptom=[{check="grad.twice", code="wrong-mask"}]'
 TWO_DTYPES = "dtypes = ('float32', 'float64')\n"
 DODGES = {
     "remove the hook": (TWO_DTYPES + "backward = None", {}, "now unsupported"),
@@ -112,7 +112,7 @@ def test_a_run_may_not_overwrite_its_baseline(cli, baseline):
 
 def test_the_life_of_a_known_issue(cli):
     target = write_adapter(IGNORES_MASK)
-    run = ("run", target, "--only", "grad.mask")
+    run = ("run", target, "--only", "grad.mask", "--profile", "quick")
     known = (*run, "--known-issues", "known.toml")
     gate = (*known, "--baseline", "baseline.json", "--json", "now.json")
     assert cli(*run, "--seed", "1", "--json", "red.json").status == 1

@@ -33,10 +33,10 @@ def test_under_xdist_the_workers_share_a_seed_and_a_result_file(pytester):
 
 
 def test_a_known_issue_is_an_expected_failure(pytester):
-    entry = 'id="a"\nreason="why"\nsymptom=[{check="grad.mask", code="wrong-mask"}]'
+    entry = 'id="a"\nreason="why"\nsymptom=[{check="grad.twice", code="wrong-mask"}]'
     pytester.makefile(".toml", known=f"[[issue]]\n{entry}")
     target = write_adapter(IGNORES_MASK)
-    pytester.makepyfile(f"import dropcheck\ntest = dropcheck.suite({target!r}, only='grad.mask')")
+    pytester.makepyfile(f"import dropcheck\ntest = dropcheck.suite({target!r}, only='grad.twice')")
 
     pytester.runpytest("--dropcheck-known-issues=known.toml").assert_outcomes(xfailed=1)
     write_adapter()

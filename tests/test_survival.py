@@ -41,7 +41,9 @@ def assert_survived(code, words):
 @pytest.mark.parametrize(("how", "code", "words"), DEATHS.values(), ids=DEATHS)
 def test_a_death_marks_its_cell_and_the_rest_still_runs(cli, how, code, words):
     only = ",".join(TWO_CHECKS)
-    ran = cli("run", dies_in_backward(how), "--only", only, "--timeout", "1", "--json", "r.json")
+    ran = cli(
+        "run", dies_in_backward(how), *QUICK, "--only", only, "--timeout", "1", "--json", "r.json"
+    )
 
     assert ran.status == 1
     assert_survived(code, words)
@@ -52,10 +54,21 @@ def test_a_death_fails_one_pytest_item(pytester, how, code, words):
     target = dies_in_backward(how)
     pytester.makepyfile(f"import dropcheck\ntest = dropcheck.suite({target!r}, only={TWO_CHECKS})")
 
-    ran = pytester.runpytest("--dropcheck-timeout=1", "--dropcheck-json=r.json")
+    ran = pytester.runpytest(
+        "--dropcheck-timeout=1", "--dropcheck-profile=quick", "--dropcheck-json=r.json"
+    )
 
     ran.assert_outcomes(passed=1, failed=1)
     assert_survived(code, words)
+
+
+def test_aborting_on_an_invalid_p_is_only_a_warning(cli):
+    target = write_adapter(
+        "def forward(self, x, p, training):\n"
+        "    return super().forward(x, p, training) if 0 <= p <= 1 else os.abort()"
+    )
+    ran = cli("run", target, "--only", "values.invalid_p")
+    assert (ran.status, "WARN" in ran.out, "SIGABRT" in ran.out) == (0, True, True)
 
 
 def test_a_crash_replays(cli):
@@ -92,7 +105,7 @@ def test_only_an_entry_for_the_crash_excuses_it_and_nothing_more(
 
 RETURNS = {
     "x": ("fail", "a pair (y, saved), got numpy.ndarray"),
-    "x.tolist(), None": ("fail", "a NumPy array, got list"),
+    "x.tolist(), None": ("fail", "a NumPy array, got a list"),
     "x[:0], None": ("fail", "wrong shape: expected (1,), got (0,)"),
     "x.astype('f8'), None": ("fail", "wrong dtype: expected float32, got float64"),
     "sys.exit(0)": ("error", "forward raised SystemExit"),

@@ -9,10 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
+from dropcheck.sampling import scatter
 from dropcheck.stats.dispersion import dispersion
 from dropcheck.stats.lags import disjoint_tables, scan_lags, scan_shifts
 from dropcheck.stats.readings import Table
+from dropcheck.stats.repeats import repeats
 from dropcheck.stats.tails import binomial, log_hypergeometric
+from dropcheck.traits import Traits
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 
@@ -78,6 +81,20 @@ def test_the_scan_finds_a_planted_lag(lag):
     echoes = slice(lag, None, 2) if lag == 1 else slice(lag, min(2 * lag, 4000))
     rows[:, echoes] = np.roll(rows, lag, axis=1)[:, echoes]
     assert scan_lags(rows).lag == lag
+
+
+def test_the_birthday_bound_holds_where_masks_do_repeat_by_chance():
+    rng = np.random.default_rng(0)
+    readings = [repeats(rng.random((20, 10)) < 0.5, 0.5, "") for _ in range(3000)]
+    p_values = np.exp([reading.log_p for reading in readings])
+    for level in 0.2, 0.02:
+        assert 0 < np.mean(p_values <= level) <= level
+
+
+@pytest.mark.parametrize("bits", [8, 13])
+def test_scattered_seeds_never_repeat(bits):
+    seeds = range(1 << bits)
+    assert sorted(scatter(seed, Traits(seed_bits=bits)) for seed in seeds) == list(seeds)
 
 
 @pytest.mark.parametrize(("block", "rate"), [(4, 0.7), (256, 0.999), (65_536, 0.5)])

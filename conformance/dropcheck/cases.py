@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
 from dropcheck.tensors import Values
-from dropcheck.traits import Layout, Traits
+from dropcheck.traits import Layout, Shape, Traits
 
 Count = Annotated[int, Meta(ge=0)]
 Dimensions = Annotated[tuple[Count, ...], Meta(max_length=8)]
@@ -84,7 +84,7 @@ class Call(Shaped, frozen=True, kw_only=True):
         )
 
     def simpler(self) -> list[Self]:
-        shapes = [(self.size,)] if len(self.shape) > 1 else []
+        shapes: list[Shape] = [(self.size,)] if len(self.shape) > 1 else []
         for axis, length in enumerate(self.shape):
             for shorter in (2, 4, length // 16, length // 2, length // 2 + length % 2):
                 if 0 < shorter < length:

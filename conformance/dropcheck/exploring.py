@@ -1,6 +1,7 @@
 """Hypothesis, set up to be seeded, silent and stateless."""
 
 from collections.abc import Callable
+from typing import Any
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity
@@ -55,8 +56,8 @@ def explore(
         if cases.drawn:
             seeded(settings(hypothesis.given(cases.drawn(budget))(attempt)))()
         elif machine := cases.machine:
-            factory = seeded(lambda: machine(attempt))
-            run_state_machine_as_test(factory, settings=settings)  # type: ignore[no-untyped-call]
+            factory: Any = seeded(lambda: machine(attempt))
+            run_state_machine_as_test(factory, settings=settings)
     except (_Failed, _Enough):
         pass
 

@@ -8,9 +8,10 @@ import pytest
 
 if TYPE_CHECKING:
     from dropcheck.pytest_gate import Gate
+    from dropcheck.pytest_items import Runners
 
 SEED = pytest.StashKey[int]()
-RUNNERS = pytest.StashKey["Runners"]()
+RUNNERS: "pytest.StashKey[Runners]" = pytest.StashKey()
 RECORD = pytest.StashKey[str]()
 """An item's results as JSON, which its report carries from an xdist worker to the controller."""
 

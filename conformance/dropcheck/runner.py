@@ -151,9 +151,10 @@ class Runner:
     def _crash(self, check: Check, dtype: str | None, death: Died) -> tuple[Finding, known.Match]:
         facts = check.parse(death.case).facts() if death.case is not None else {}
         facts["dtype"] = dtype or self.description.main_dtype
-        match = known.match(self.issues, self.target.version, check.id, death.code, facts)
+        issues = () if check.unusual_input else self.issues
+        match = known.match(issues, self.target.version, check.id, death.code, facts)
         crash = Finding(
-            status="crash",
+            status="warn" if check.unusual_input else "crash",
             code=death.code,
             message=str(death),
             case=death.case,

@@ -8,10 +8,7 @@ from dropcheck.cases import Stream
 from dropcheck.dtypes import Mask, bits
 from dropcheck.subject import Subject
 from dropcheck.tensors import lay_out, nonzero
-from dropcheck.traits import Layout, Shape
-
-# Odd, so that its multiples visit every seed once.
-_SCATTER = 0x9E3779B1
+from dropcheck.traits import Layout, Shape, Traits
 
 
 class Probe:
@@ -32,12 +29,20 @@ class Probe:
         return (traits.narrow(keep) if traits.shared_axes else keep).ravel()
 
 
+def scatter(seed: int, traits: Traits) -> int:
+    """A random-looking permutation of the seeds: each step can be undone, so none comes twice."""
+    for odd in 0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35:
+        seed = traits.fit_seed(seed * odd + 1)
+        seed ^= seed >> (traits.seed_bits // 2)
+    return seed
+
+
 def masks(subject: Subject, case: Stream) -> Iterator[Mask]:
     probe = Probe(subject, case.shape, case.layout)
     if case.reseed != "never":
-        step = 1 if case.reseed == "consecutive" else _SCATTER
         for index in range(case.skip, case.skip + case.calls):
-            subject.seed(subject.traits.fit_seed(case.seed + index * step))
+            seed = subject.traits.fit_seed(case.seed + index)
+            subject.seed(seed if case.reseed == "consecutive" else scatter(seed, subject.traits))
             yield probe.mask(case.p)
         return
     subject.seed(case.seed)

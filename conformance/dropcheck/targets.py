@@ -53,11 +53,11 @@ def importable_name(target: object) -> str | None:
     """`file.py:Name` for a class that a new process can find there."""
     if not inspect.isclass(target) or target.__module__ == "__main__":
         return None
-    module = sys.modules.get(target.__module__)
+    module, name = sys.modules.get(target.__module__), target.__name__
     file = getattr(module, "__file__", None) or ""
-    if not file.endswith(".py") or getattr(module, target.__name__, None) is not target:
+    if not file.endswith(".py") or getattr(module, name, None) is not target:
         return None
-    return name_in_file(Path(file), target.__name__)
+    return name_in_file(Path(file), name)
 
 
 def name_in_file(path: Path, attribute: str) -> str:

@@ -77,6 +77,10 @@ class Traits(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def accepts(self, p: float, training: bool = True) -> bool:
         return (p != 1 or self.accepts_p_one) and (training or self.has_eval_mode)
 
+    def likeliest(self, p: float) -> float:
+        """The most that a correct kernel can give an element's likelier fate."""
+        return max(p, 1 - p) + self.rate_step
+
     def fit_p(self, p: float) -> float:
         if p in (0, 1) or not self.p_values:
             return p
@@ -109,7 +113,7 @@ class Traits(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def narrow(self, keep: Mask) -> Mask:
         """The independent elements of a mask: one along each shared axis."""
         for axis in reversed(self.shared(keep.ndim)):
-            keep = keep.take(0, axis)
+            keep = keep.take([0], axis).squeeze(axis)
         return keep
 
     def shared(self, rank: int) -> list[int]:

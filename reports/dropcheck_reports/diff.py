@@ -120,7 +120,7 @@ def compare_cell(old: Result | None, new: Result | None) -> Change | None:
         old = None
     if new is None or new.status == "unsupported":
         now = f"unsupported: {new.message}" if new else "missing"
-        return old and _at(old, "lost coverage", f"was {old.verdict}, now {now}")
+        return _at(old, "lost coverage", f"was {old.verdict}, now {now}") if old else None
     if new.unexpected:
         same = old is not None and old.unexpected and _codes(old)[:1] == _codes(new)[:1]
         return _at(new, "still failing" if same else "new failure", new.message)

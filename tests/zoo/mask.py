@@ -152,6 +152,16 @@ class TailReusesTheFirstNumber(Kernel):
         return numbers
 
 
+class LargeMasksAreMirrored(Kernel):
+    caught_by = "mask.lags"
+
+    def uniform(self, size):
+        numbers = super().uniform(size)
+        if size > 4096:
+            numbers[-(size // 2) :] = numbers[: size // 2][::-1]
+        return numbers
+
+
 class FourthLaneIsXorOfThree(Kernel):
     caught_by = "mask.patterns"
 
@@ -265,6 +275,14 @@ class OffsetWrapsAtSixtySevenMillion(Kernel):
         if self.used >= 1 << 26:
             self.seed(self.last_seed)
         self.used += size
+        return super().uniform(size)
+
+
+class TwentyBitKeyForEachCall(Counter):
+    caught_by = "mask.stream"
+
+    def uniform(self, size):
+        self.offset = int(self.rng.integers(1 << 20)) << 32
         return super().uniform(size)
 
 

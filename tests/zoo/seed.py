@@ -87,6 +87,13 @@ class SeedIsAnOffset(Counter):
         self.offset = seed * 64
 
 
+class SeedFoldedInHalf(Kernel):
+    caught_by = "seed.distinct"
+
+    def seed(self, seed):
+        super().seed((seed ^ seed >> 16) & 0xFFFF)
+
+
 class ThresholdLagsOneCall(Kernel):
     """The scale follows p at once; the threshold is the previous call's."""
 

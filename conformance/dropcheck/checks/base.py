@@ -71,6 +71,8 @@ class Check:
     """A check that must hold for this one to mean anything."""
     per_dtype: bool = True
     opt_in: bool = False
+    unusual_input: bool = False
+    """It feeds what a correct kernel need not take, so even a crash is only a warning."""
     showcases: int = 1
     """How many of the first cases supply the stated power and the pictures of a pass."""
     measure: Callable[[Subject, Any], Any] | None = field(default=None, repr=False)

@@ -41,6 +41,7 @@ def _layout_cases(budget: Budget) -> Iterator[Call]:
     yield from strategies.every_layout(budget, 0.4, 0.7)
     for shape, x, dy in budget.some(product(((4, 6), (2, 3, 4, 4), (5, 3, 7)), LAYOUTS, LAYOUTS)):
         yield Call(shape=shape, p=0.4, seed=budget.seed(), layout=x, dy_layout=dy)
+    yield from strategies.large_layouts(budget, 0.4)
 
 
 @check(
@@ -84,7 +85,7 @@ def _interleavings(budget: Budget) -> Iterator[Script]:
             yield script(budget.seed(), *steps, order=order)
         training = Call(shape=(4, 8), p=0.4, seed=0)
         calls = (training, replace(training, training=False)) * 2
-        yield Script(seed=budget.seed(), calls=calls, order=order)  # type: ignore[arg-type]
+        yield Script(seed=budget.seed(), calls=calls, order=order)
     # Deep networks hold hundreds of masks at once, and a pool of buffers runs out.
     depth = min(budget.profile.max_calls // 8, 1100)
     yield script(budget.seed(), (32, 0.4), repeat=depth, order="shuffled")
@@ -155,6 +156,7 @@ def _boundary_cases(budget: Budget) -> Iterator[Call]:
         yield Call(shape=shape, p=0.4, seed=budget.seed())
     for p, training in _MODES[:3]:
         yield from budget.some(strategies.every_layout(budget, p, training=training))[::4]
+        yield from strategies.large(budget, p, up_to=2 << 20, training=training)
 
 
 @check(

@@ -89,7 +89,7 @@ def repeat_forward(subject: Subject, case: Repeated) -> Iterator[tuple[Array, Ar
 
 def _large_cases(budget: Budget) -> Iterator[Repeated]:
     for p, training in (0.0, True), (0.3, False):
-        for call in list(strategies.large(budget, p, training=training))[::2]:
+        for call in strategies.large(budget, p, training=training):
             yield Repeated(**asdict(call))
     yield many_elements(budget, 0.0)
 

@@ -18,6 +18,7 @@ from dropcheck.sampling import Probe, sample
 from dropcheck.stats import groups
 from dropcheck.stats.lags import scan_lags, scan_shifts
 from dropcheck.stats.readings import Measurement, Reading, Table, extreme, extreme_pair, strongest
+from dropcheck.stats.repeats import repeats
 from dropcheck.subject import Subject
 from dropcheck.traits import LAYOUTS, Traits
 
@@ -27,7 +28,7 @@ _STREAM_COLUMNS = 256
 
 def _call_regimes(budget: Budget) -> Iterator[Stream]:
     yield stream(budget, (1 << 15,), 0.1, 32, 8, seed=1)
-    for p in 0.3, 0.5, 0.9:
+    for p in 0.3, 0.5, 0.9, 0.02, 0.98:
         yield stream(budget, (1 << 15,), p, 16, 4)
     for size, p in (64, 0.1), (1, 0.3), (3, 0.7), (1027, 0.3):
         yield stream(budget, (size,), p, 2000 if size < 100 else 500, 256)
@@ -61,12 +62,14 @@ def calls(subject: Subject, case: Stream) -> Measurement:
     i, j, table, tests = extreme_pair(rows[:_EARLY_CALLS])
     what = f"The masks of calls {case.skip + i} and {case.skip + j}"
     readings = [table.dependence("two-calls", tests, what)]
+    mirrored = Table.of(rows[0:-1:2], rows[1::2, ::-1])
+    readings.append(mirrored.dependence("mirrored", 1, "A mask and the next one, read backwards,"))
     for gap in 1, 2:
         what = "successive calls" if gap == 1 else f"calls {gap} apart"
         for a, b in _successive(rows, gap):
             readings.append(Table.of(a, b).dependence("successive", 1, f"The masks of {what}"))
             if len(a) >= 16:
-                index, table = extreme(*(m.sum(axis=0) for m in (a & b, a, b)), len(a))
+                index, table = extreme((a & b).sum(axis=0), a.sum(axis=0), b.sum(axis=0), len(a))
                 where = f"At element {index}, {what}"
                 readings.append(table.dependence("one-position", case.size, where, index=index))
     power = correlation_power(rows.size / 2, 16, "between successive calls")
@@ -195,6 +198,7 @@ def long_stream(subject: Subject, case: Stream) -> Measurement:
         *groups.single(kept, rows.shape[1], "one-call", "call", start=case.skip),
         *groups.stretches(kept, rows.shape[1], "call", start=case.skip),
         *_late_dependence(rows, case.skip),
+        repeats(rows, subject.traits.likeliest(case.p), "Different calls"),
     ]
     where = f"between calls up to {case.calls // 2:,} apart"
     return Measurement(

@@ -41,6 +41,7 @@ def _regimes(budget: Budget) -> Iterator[Stream]:
         ((17, 33), (4, 9, 16), (2, 3, 8, 9), (6, 40), (9, 10)), LAYOUTS, strict=True
     ):
         yield stream(budget, shape, 0.3, 400, 64, layout=layout)
+    yield stream(budget, (66_000, 4), 0.3, 4)
     # Few calls are affordable here, but at such a p one stuck element still stands out.
     for size, calls in zip(affordable(budget, MEDIUM, LARGE), (4, 2), strict=False):
         yield stream(budget, (size,), 0.99, calls, calls)
@@ -63,8 +64,8 @@ def _readings(counts: groups.Counts, calls: int, shape: Shape) -> Iterator[Readi
     if len(shape) > 1:
         grids = [np.pad(values, 1).reshape(shape) for values in (inner, np.full_like(inner, calls))]
         for axis, length in enumerate(shape):
-            others = tuple(other for other in range(len(shape)) if other != axis)
-            kept, trials = (grid.sum(axis=others, dtype=np.int64) for grid in grids)
+            across = tuple(other for other in range(len(shape)) if other != axis)
+            kept, trials = (grid.sum(axis=across, dtype=np.int64) for grid in grids)
             index, table = extreme(kept, trials, kept.sum(), trials.sum())
             yield table.bias("slice", length, f"index {index} of axis {axis}", axis=axis)
 

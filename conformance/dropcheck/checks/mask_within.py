@@ -34,7 +34,7 @@ from dropcheck.traits import LAYOUTS, Shape
 _ALL_PAIRS_UP_TO = 260
 _AXIS_SHAPES = (
     (32, 32), (2, 1000), (1000, 3), (8, 12, 16), (4, 6, 8, 8), (2, 3, 4, 5, 6), (1, 16, 7, 7),
-    (2, 2, 3, 2, 3, 4), (512, 512), (4, 3, 128, 128),
+    (2, 2, 3, 2, 3, 4), (512, 512), (4, 3, 128, 128), (66_000, 4),
 )  # fmt: skip
 
 
@@ -80,7 +80,7 @@ def axes(subject: Subject, case: Stream) -> Measurement:
 
 def _lag_regimes(budget: Budget) -> Iterator[Stream]:
     yield stream(budget, (MEDIUM,), 0.3, 2)
-    for p in 0.1, 0.5, 0.9, 0.01:
+    for p in 0.1, 0.5, 0.9, 0.01, 0.99:
         yield stream(budget, (1 << 16,), p, 16)
     for size, p in zip(budget.some(SMALL_SIZES[1:]), cycle((0.3, 0.6))):
         yield stream(budget, (size,), p, 100, 100)
@@ -116,6 +116,9 @@ def lags(subject: Subject, case: Stream) -> Measurement:
         table.dependence("lag", tests, f"Elements {lag:,} apart", lag=lag)
         for lag, table, tests in found
     ]
+    half = case.size // 2
+    mirrored = Table.of(rows[:, :half], rows[:, ::-1][:, :half])
+    readings.append(mirrored.dependence("pair", 1, "Elements equally far from the two ends"))
     if case.size <= _ALL_PAIRS_UP_TO:
         i, j, table, tests = extreme_pair(rows.T)
         readings.append(table.dependence("pair", tests, f"Elements {i} and {j}", lag=j - i))

@@ -22,6 +22,7 @@ from dropcheck.checks.statistical import refute_if_gross, statistical, stream
 from dropcheck.dtypes import Mask
 from dropcheck.sampling import Probe, sample
 from dropcheck.stats.readings import Measurement, extreme_pair
+from dropcheck.stats.repeats import repeats, repeats_power
 from dropcheck.subject import Pass, Subject
 from dropcheck.traits import Traits
 
@@ -71,6 +72,24 @@ def independent(subject: Subject, case: SeedPair) -> Measurement:
     a, b = sample(subject, case), sample(subject, replace(case, seed=case.other_seed))
     what = f"The masks of seeds {case.seed} and {case.other_seed}"
     return compare_shifted([(joined(a), joined(b), what)])
+
+
+@statistical(
+    "seed.distinct",
+    reason="A seed folded into a few bits collides with others, though each of its bits counts.",
+    cases=Cases(
+        lambda budget: (
+            stream(budget, (128,), 0.4, calls, 256, reseed=reseed)
+            for calls, reseed in ((8000, "scattered"), (1100, "consecutive"))
+        )
+    ),
+    after="seed.repeat",
+    per_dtype=False,
+)
+def distinct(subject: Subject, case: Stream) -> Measurement:
+    """Among thousands of seeds, next to none give the same mask."""
+    reading = repeats(sample(subject, case), subject.traits.likeliest(case.p), "Different seeds")
+    return Measurement([reading], repeats_power(case.calls, "streams"))
 
 
 def expect_plausible(subject: Subject, done: Pass) -> None:

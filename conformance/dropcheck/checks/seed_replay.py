@@ -78,7 +78,7 @@ def _repeat_cases(budget: Budget) -> Iterator[Script]:
     ):
         yield Script(seed=call.seed, calls=(call,))
     yield script(budget.seed(), (16, 0.3), repeat=min(budget.profile.max_calls // 8, 1100))
-    for call in list(strategies.large(budget, 0.3))[:4]:
+    for call in strategies.large(budget, 0.3, up_to=5 << 20):
         yield Script(seed=call.seed, calls=(call,))
 
 
@@ -214,6 +214,7 @@ def threads(subject: Subject, case: Script) -> str:
     level="observed",
     reason="Some frameworks cut a seed to 32 bits, so seeds made by hashing can collide.",
     cases=Cases(lambda budget: [Call(shape=(512,), p=0.4, seed=5)]),
+    unusual_input=True,
     after="seed.repeat",
     per_dtype=False,
 )

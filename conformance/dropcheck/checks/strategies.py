@@ -23,6 +23,8 @@ SHAPES: tuple[Shape, ...] = (
     (2, 3, 4, 5), (1, 3, 8, 8), (2, 8, 4, 4), (4, 16, 7, 7),
     (2, 2, 3, 2, 4), (2, 4, 3, 4, 4), (2, 2, 2, 3, 2, 4),
 )  # fmt: skip
+# The first has more rows than a CUDA grid has in its second dimension.
+_LARGE_SHAPES = (66_001, 2), (1024, 1024), ((1 << 20) + 3,), ((1 << 22) + 5,), (4100, 4100)
 EMPTY_SHAPES: tuple[Shape, ...] = ((0,), (0, 3), (3, 0), (2, 0, 4), (0, 2, 3, 3))
 EDGE_PS = (1e-4, 1e-3, 0.01, 0.05, 0.1, 0.2, 0.25, 0.3, 0.5, 0.6, 0.75, 0.9, 0.95, 0.99, 0.999)
 EDGE_SEEDS = (0, 1, 42, (1 << 31) - 1, 1 << 31, (1 << 32) - 1)
@@ -34,11 +36,8 @@ _layouts = st.sampled_from(LAYOUTS)
 
 def shapes(min_rank: int = 1, shortest: int = 1) -> st.SearchStrategy[Shape]:
     longest = {1: 3000, 2: 80, 3: 20, 4: 9, 5: 6}
-    return st.one_of(
-        st.tuples(*[st.integers(shortest, length)] * rank)
-        for rank, length in longest.items()
-        if rank >= min_rank
-    )
+    ranks = range(min_rank, len(longest) + 1)
+    return st.one_of([st.tuples(*[st.integers(shortest, longest[r])] * r) for r in ranks])
 
 
 def calls(**fields: st.SearchStrategy[Any]) -> Callable[[Budget], st.SearchStrategy[Call]]:
@@ -103,9 +102,14 @@ def every_layout(budget: Budget, *ps: float, **fields: Any) -> Iterator[Call]:
         yield Call(shape=shape, p=p, seed=budget.seed(), layout=layout, dy_layout=layout, **fields)
 
 
-def large(budget: Budget, p: float, **fields: Any) -> Iterator[Call]:
+def large(budget: Budget, p: float, up_to: int = 1 << 30, **fields: Any) -> Iterator[Call]:
     """Sizes at which kernels switch to chunks, threads or wider indices."""
-    for shape in ((1 << 18) + 2,), (1024, 1024), ((1 << 20) + 3,), ((1 << 22) + 5,), (4100, 4100):
+    for shape in _LARGE_SHAPES:
         call = Call(shape=shape, p=p, seed=budget.seed(), **fields)
-        if call.size <= budget.profile.max_size:
+        if call.size <= min(up_to, budget.profile.max_size):
             yield call
+
+
+def large_layouts(budget: Budget, p: float) -> Iterator[Call]:
+    for layout in LAYOUTS[1:]:
+        yield from large(budget, p, up_to=1 << 20, layout=layout, dy_layout=layout)

@@ -41,10 +41,15 @@ def scaled(subject: Subject, case: Call) -> None:
     expect_output(subject, subject.start(case))
 
 
+def _layout_cases(budget: Budget) -> Iterator[Call]:
+    yield from strategies.every_layout(budget, 0.3, 0.1)
+    yield from strategies.large_layouts(budget, 0.3)
+
+
 @check(
     "values.layouts",
     reason="A kernel that walks raw memory reads the wrong elements of a view.",
-    cases=Cases(lambda budget: strategies.every_layout(budget, 0.3, 0.1), strategies.any_layout()),
+    cases=Cases(_layout_cases, strategies.any_layout()),
     needs=[REAL_VALUES],
 )
 def layouts(subject: Subject, case: Call) -> None:
@@ -102,7 +107,7 @@ def _input_cases(budget: Budget) -> Iterator[Call]:
     yield from strategies.every_layout(budget, 0.6)
     for shape, (p, training) in product(((37,), (8, 8)), ((0.0, True), (1.0, True), (0.3, False))):
         yield Call(shape=shape, p=p, seed=budget.seed(), training=training)
-    yield from list(strategies.large(budget, 0.6))[:4]
+    yield from strategies.large(budget, 0.6, up_to=5 << 20)
 
 
 @check(

@@ -27,6 +27,7 @@ class InvalidP(Case, frozen=True, kw_only=True):
     level="advisory",
     reason="A typo in a configuration should stop the run, not train something else.",
     cases=Cases(lambda budget: [InvalidP(ps=("-0.1", "1.5", "nan"))]),
+    unusual_input=True,
     per_dtype=False,
 )
 def invalid_p(subject: Subject, case: InvalidP) -> str:
@@ -112,6 +113,7 @@ _OBSERVED: dict[str, Any] = {
     "cases": Cases(_one_call),
     "needs": [REAL_VALUES],
     "after": "seed.repeat",
+    "unusual_input": True,
 }
 
 

@@ -19,17 +19,14 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for name, command in {
-    "run": run.run,
-    "list": browse.list_all,
-    "init": init.init,
-    "replay": replay.replay,
-    "diff": reports.diff,
-    "report": reports.report,
-    "accept": accept.accept,
-    "bench": bench.bench,
-}.items():
-    app.command(name)(command)
+app.command("run")(run.run)
+app.command("list")(browse.list_all)
+app.command("init")(init.init)
+app.command("replay")(replay.replay)
+app.command("diff")(reports.diff)
+app.command("report")(reports.report)
+app.command("accept")(accept.accept)
+app.command("bench")(bench.bench)
 
 
 def main() -> None:

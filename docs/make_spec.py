@@ -1,0 +1,25 @@
+"""Rewrites the tables at the end of spec.md from the checks. A test fails when they are stale."""
+
+from pathlib import Path
+
+from dropcheck.checks import CHECKS
+from dropcheck_reports.record import FAMILIES
+
+SPEC = Path(__file__).with_name("spec.md")
+MARK = "<!-- The rest is written by `python docs/make_spec.py`. -->\n"
+
+
+def spec() -> str:
+    lines = []
+    for family in FAMILIES:
+        lines += ["", f"## {family}", "", "| Check | Level | Rule | Reason |", "|---|---|---|---|"]
+        lines += [
+            f"| `{check.id}` | {check.level} | {check.rule} | {check.reason} |"
+            for check in CHECKS.values()
+            if check.summary().family == family
+        ]
+    return SPEC.read_text(encoding="utf-8").partition(MARK)[0] + MARK + "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    SPEC.write_text(spec(), encoding="utf-8")
