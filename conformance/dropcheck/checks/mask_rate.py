@@ -37,7 +37,7 @@ def _regimes(budget: Budget) -> Iterator[Stream]:
     for p in map(budget.traits.fit_p, SWEEP):
         # Near 0 and 1 a small absolute bias is a large relative one, so those get a floor.
         variance = max(p * (1 - p), 0.1)
-        elements = (1.02 * thresholds.detectable(variance, 1) / budget.profile.rate_bias) ** 2
+        elements = (1.1 * thresholds.detectable(variance, 1) / budget.profile.rate_bias) ** 2
         yield Stream(shape=(size,), p=p, seed=budget.seed(), calls=ceil(elements / size))
     for twentieths in budget.some(range(1, 20)):
         yield stream(budget, (1 << 16,), twentieths / 20 - 0.003 * (twentieths % 3), 16)

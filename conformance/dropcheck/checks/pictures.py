@@ -31,7 +31,8 @@ def rate_series(rows: Mask, axis: int, x_label: str, marked: int | None = None) 
     if marked is not None:
         starts = np.union1d(starts, [marked, min(marked + 1, counts.size - 1)])
     trials = np.diff([*starts, counts.size]) * rows.shape[1 - axis]
-    rate = int(counts.sum(dtype=np.int64)) / rows.size
+    others = counts if marked is None else np.delete(counts, marked)
+    rate = float(others.mean()) / rows.shape[1 - axis]
     return Series(
         title=f"Keep rate by {x_label}",
         x_label=x_label,
