@@ -114,9 +114,10 @@ FAULTS = {
 def catches(check, case, kernel, dtype, trials):
     """How often the case that states the power fails, each time under other seeds."""
     caught = 0
-    for trial in range(trials):
-        pair = {"other_seed": trial << 20 | 1} if hasattr(case, "other_seed") else {}
-        seeded = replace(case, seed=trial << 20, **pair)
+    first = list(DTYPES).index(dtype) * trials
+    for trial in range(first, first + trials):
+        pair = {"other_seed": trial << 16 | 1} if hasattr(case, "other_seed") else {}
+        seeded = replace(case, seed=trial << 16, **pair)
         caught += bool(check.judge(subject_of(kernel, dtype), seeded).violations)
     return f"{caught}/{trials}"
 

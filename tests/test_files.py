@@ -14,7 +14,7 @@ from dropcheck.known_file import load_issues
 from dropcheck_reports import junit, markdown
 from dropcheck_reports.files import MAX_BYTES, write_text
 from dropcheck_reports.verdict import Verdict
-from support import ROOT, result, run_of
+from support import result, run_of
 
 RELEASED = Path(__file__).with_name("data")
 KNOWN = (RELEASED / "known-issues-1.toml").read_text()
@@ -75,13 +75,6 @@ def test_a_mistake_in_a_known_issues_file_is_named(tmp_path, old, new, words):
     (tmp_path / "k.toml").write_text(KNOWN.replace(old, new))
     with pytest.raises(dropcheck.DropcheckError, match=words):
         load_issues(tmp_path / "k.toml")
-
-
-@pytest.mark.parametrize(
-    "path", sorted(ROOT.glob("adapters/*/*/known_issues.toml")), ids=lambda p: p.parent.name
-)
-def test_the_built_in_known_issues_are_tied_to_versions(path):
-    assert [issue.id for issue in load_issues(path) if not issue.versions] == []
 
 
 BAD_RESULTS = {

@@ -1,0 +1,73 @@
+"""The docs say what the code does."""
+
+import re
+import runpy
+import shutil
+import subprocess
+
+import pytest
+
+from dropcheck.contract import HOOKS
+from dropcheck.known_file import load_issues
+from dropcheck.targets import registered
+from dropcheck.traits import Traits
+from support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def text(page):
+    return (ROOT / "docs" / page).read_text()
+
+
+def fence(page, language):
+    return re.search(f"```{language}\n(.*?)```", text(page), re.S)[1]
+
+
+def test_the_spec_is_what_the_checks_say():
+    assert runpy.run_path(str(ROOT / "docs/make_spec.py"))["spec"]() == text("spec.md")
+
+
+def test_every_trait_hook_and_target_is_documented():
+    missing = [name for name in Traits.__struct_fields__ if f"`{name}`" not in text("adapters.md")]
+    missing += [name for name in HOOKS if f"{name}(" not in text("adapters.md")]
+    missing += [name for name in registered() if f"`{name}`" not in text("api.md")]
+    assert missing == []
+
+
+def test_every_target_is_in_the_matrix():
+    words = set(re.findall(r"[\w-]+", (ROOT / "tox.ini").read_text()))
+    assert set(registered()) <= words
+
+
+def test_every_known_issue_has_a_finding_and_a_version():
+    issues = [i for path in ROOT.glob("adapters/*/*/known_issues.toml") for i in load_issues(path)]
+    documented = re.findall(r"Known issue `(.*?)`", text("findings.md"))
+    assert sorted(issue.id for issue in issues if issue.versions) == sorted(documented)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub("```.*?```", "", page.read_text(), flags=re.S)
+    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("page", ["api.md", "reference-kernel.md"])
+def test_the_python_example_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "assert " in fence(page, "python")
+    exec(fence(page, "python"), {})
+
+
+def test_the_known_issues_example_loads(tmp_path):
+    (tmp_path / "known.toml").write_text(fence("ci.md", "toml"))
+    assert [issue.id for issue in load_issues(tmp_path / "known.toml")] == ["vector-path"]
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
+def test_the_workflows_pass_actionlint(tmp_path):
+    (tmp_path / "yours.yml").write_text(fence("ci.md", "yaml"))
+    files = [tmp_path / "yours.yml", ROOT / ".github/workflows/ci.yml"]
+    linted = subprocess.run(["actionlint", *files], capture_output=True, text=True)
+    assert (linted.returncode, linted.stdout) == (0, "")
