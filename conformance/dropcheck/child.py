@@ -55,6 +55,7 @@ class Child:
                 self._process = subprocess.Popen(
                     [sys.executable, "-PBu", "-m", "dropcheck.worker", *map(str, shared), scratch],
                     pass_fds=shared,
+                    cwd=load.folder,
                     stdin=subprocess.DEVNULL,
                     stdout=2 if verbose else self._log,
                     stderr=subprocess.STDOUT,

@@ -20,6 +20,7 @@ class Load(_Message, frozen=True):
     device: str | None
     timeout: float
     path: list[str]
+    folder: str
 
 
 class Cell(_Message, frozen=True):

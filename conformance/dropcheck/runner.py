@@ -27,7 +27,8 @@ class Runner:
 
     def __init__(self, target: TargetRef, options: Options) -> None:
         self.options = options
-        self._load = Load(target, options.device, options.timeout, list(map(str, sys.path)))
+        path, folder = list(map(str, sys.path)), str(Path.cwd())
+        self._load = Load(target, options.device, options.timeout, path, folder)
         self._child: Child | None = None
         self._done: dict[tuple[str, str | None], Result] = {}
         loaded = self._start()

@@ -39,7 +39,7 @@ def load(path: str | PathLike[str]) -> Run:
 
 def require_schema(found: object, newest: int, path: Path) -> None:
     if type(found) is not int or found < 1:
-        raise FileError(f"{path} has the unknown schema {found!r}.", f"Expected 1 to {newest}.")
+        raise FileError(f"{path} has the unknown schema {found!r}.", "Write it as a plain 1.")
     if found > newest:
         raise FileError(
             f"{path} has schema {found}, newer than the {newest} that this dropcheck reads.",
