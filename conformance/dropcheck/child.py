@@ -71,7 +71,7 @@ class Child:
         try:
             return self.ask(self._load, Loaded)
         except Died as death:
-            last = death.output.strip().splitlines()[:3]
+            last = death.output.strip().splitlines()[-3:]
             raise SetupError(
                 f"{name}: {death}",
                 "\n".join([*last, "Import it with plain Python to find the cause."]),
