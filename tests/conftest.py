@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 from dropcheck.cli import main
+from dropcheck.cli.common import STOP_SIGNALS
 
 
 @dataclass
@@ -21,7 +22,7 @@ def cli(tmp_path, monkeypatch, capfd):
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["dropcheck", *map(str, arguments)])
-        handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+        handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
         capfd.readouterr()
         try:
             with pytest.raises(SystemExit) as ended:

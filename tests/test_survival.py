@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import dropcheck
+from dropcheck.cli.common import STOP_SIGNALS
 from support import QUICK, cells, write_adapter
 
 DEATHS = {
@@ -159,8 +160,8 @@ def stuck(tmp_path, monkeypatch):
         process = subprocess.Popen(
             [sys.executable, "-m", *commands[front]],
             start_new_session=True,
-            # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+            # Background jobs start with some signals ignored, and children inherit that.
+            preexec_fn=lambda: [signal.signal(number, signal.SIG_DFL) for number in STOP_SIGNALS],
         )
         started.append(process)
         assert wait_for(Path("pids").exists)
@@ -173,7 +174,7 @@ def stuck(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("front", "number", "status"),
-    [("cli", signal.SIGINT, 130), ("cli", signal.SIGTERM, 130), ("pytest", signal.SIGINT, 2)],
+    [*(("cli", number, 130) for number in STOP_SIGNALS), ("pytest", signal.SIGINT, 2)],
 )
 def test_an_interrupt_keeps_the_results_and_leaves_no_process(stuck, front, number, status):
     process, pids = stuck(front)

@@ -154,7 +154,7 @@ class Stream(Shaped, frozen=True, kw_only=True):
     skip: Count = 0
     reseed: Literal["never", "consecutive", "scattered"] = "never"
     """Unless `never`, every call is the first under a seed of its own."""
-    between: Literal["nothing", "eval", "p=0"] = "nothing"
+    between: Literal["nothing", "eval", "p=0", "empty"] = "nothing"
     """A call to make after each recorded one."""
 
     def fitted(self, traits: Traits) -> Self | None:

@@ -52,6 +52,8 @@ def masks(subject: Subject, case: Stream) -> Iterator[Mask]:
             probe.mask(case.p, training=False)
         elif case.between == "p=0":
             probe.mask(0.0)
+        elif case.between == "empty":
+            Probe(subject, (0,)).mask(case.p)
         if index >= case.skip:
             yield mask
 

@@ -70,5 +70,5 @@ def _candidates(failing: list[Facts]) -> Iterator[tuple[str, Condition]]:
             if all(size % step == 0 for size in sizes):
                 yield "size", Range(multiple_of=step)
         # Tiny cases often pass by luck, and the true bound may lie below the lightest failure.
-        if min(sizes) >= 256:
-            yield "size", Range(min=min(sizes) // 4)
+        if min(sizes) >= 32:
+            yield "size", Range(min=min(sizes) // (2 if min(sizes) < 256 else 4))

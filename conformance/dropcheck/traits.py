@@ -6,6 +6,7 @@ from math import prod
 from typing import Annotated, Any, Literal, get_args
 
 import msgspec
+import numpy as np
 from msgspec import Meta, Struct
 
 from dropcheck.dtypes import Mask, Scaling
@@ -152,8 +153,9 @@ def parse_traits(declared: object) -> Traits:
             raise SetupError(
                 f"Unknown trait {name!r}.", suggest(str(name), Traits.__struct_fields__)
             )
+    plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in declared.items()}
     # Versions and devices are often objects of the framework's own.
-    plain = {k: str(v) if k in ("version", "device") else v for k, v in declared.items()}
+    plain |= {name: str(plain[name]) for name in ("version", "device") if name in plain}
     try:
         traits = msgspec.convert(plain, Traits)
     except msgspec.ValidationError as error:

@@ -116,6 +116,8 @@ def print_changes(out: Console, verdict: Verdict) -> None:
         out.print(
             Text.assemble(kind, one_line(": ".join(filter(None, (change.place, change.message)))))
         )
+    if any(change.was_known for change in changes):
+        out.print("  If a known issue is fixed, delete its entry and record any baseline again.")
     if len(changes) > _MOST_CHANGES:
         out.print(f"  and {plural(len(changes) - _MOST_CHANGES, 'more change')}; --html lists all")
 

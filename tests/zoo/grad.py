@@ -33,6 +33,13 @@ class HalfPrecisionGradientIsUnscaled(Kernel):
         return super().gradient(dy, keep, 0 if dy.dtype == np.float16 else p)
 
 
+class OneHiddenSizeIsUnscaled(Kernel):
+    caught_by = "grad.mask"
+
+    def gradient(self, dy, keep, p):
+        return super().gradient(dy, keep, 0 if dy.ndim > 1 and dy.shape[-1] == 1280 else p)
+
+
 class SecondChunkUsesTheFirstMask(Kernel):
     caught_by = "grad.mask"
 

@@ -91,6 +91,16 @@ class ChunkEndIsSkipped(Kernel):
         return numbers
 
 
+class LongRowsAreCutShort(Kernel):
+    caught_by = "mask.position"
+
+    def draw(self, x, p):
+        keep = super().draw(x, p)
+        if x.ndim == 2 and len(x) > 1:
+            keep[:, 65_536:] = p < 1
+        return keep
+
+
 class SharedAcrossHeads(Kernel):
     caught_by = "mask.axes"
 
@@ -228,6 +238,15 @@ class EvalRewindsTheStream(Kernel):
         return super().forward(x, p, training)
 
 
+class EmptyCallRewindsTheStream(Kernel):
+    caught_by = "mask.calls"
+
+    def uniform(self, size):
+        if size == 0:
+            self.seed(self.last_seed)
+        return super().uniform(size)
+
+
 class OffsetCountsBlocks(Counter):
     caught_by = "mask.shifted"
 
@@ -254,6 +273,19 @@ class CounterForEachShape(Counter):
         keep = super().draw(x, p)
         self.offsets[x.shape] = self.offset
         return keep
+
+
+class GrowingTheWorkspaceRestarts(Kernel):
+    caught_by = "mask.mixed"
+
+    def seed(self, seed):
+        super().seed(seed)
+        self.capacity = 0
+
+    def uniform(self, size):
+        if size > self.capacity:
+            self.capacity, self.rng = size, np.random.default_rng(self.last_seed)
+        return super().uniform(size)
 
 
 class SixteenBitCallCounter(Counter):

@@ -36,7 +36,7 @@ def _call_regimes(budget: Budget) -> Iterator[Stream]:
         yield stream(budget, shape, 0.4, 120, 120)
     for layout in LAYOUTS[1:]:
         yield stream(budget, (24, 40), 0.3, 8, 4, layout=layout)
-    for between in "eval", "p=0":
+    for between in "eval", "p=0", "empty":
         yield stream(budget, (32, 32), 0.3, 16, 8, between=between)
     for size in affordable(budget, MEDIUM, LARGE):
         yield stream(budget, (size,), 0.3, 2, 2)
@@ -141,6 +141,7 @@ def _alternations(budget: Budget) -> Iterator[Alternation]:
     for shape, other_shape, other_p in (
         ((4096,), (4096,), 0.4),
         ((4096,), (1500,), 0.3),
+        ((1500,), (40_000,), 0.3),
         ((64, 32), (32, 64), 0.3),
         ((61,), (9000,), 0.6),
     ):
@@ -160,7 +161,9 @@ def mixed(subject: Subject, case: Alternation) -> Measurement:
     drawn = [(one.mask(case.p), other.mask(case.other_p)) for _ in range(case.skip + case.calls)]
     a, b = (np.stack(side) for side in zip(*drawn[case.skip :], strict=True))
     what = f"Masks of {case.shape} at p={case.p:g} and {case.other_shape} at p={case.other_p:g}"
-    return compare_shifted([(a, b, what), (a[1:], b[:-1], what), (joined(a), joined(b), what)])
+    # The first two stand alone as well: a workspace grows, and may restart the stream, only once.
+    pairs = (a, b), (a[1:], b[:-1]), (joined(a), joined(b)), (a[:1], b[:1])
+    return compare_shifted((first, second, what) for first, second in pairs)
 
 
 def _long_streams(budget: Budget) -> Iterator[Stream]:

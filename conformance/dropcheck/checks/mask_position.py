@@ -17,7 +17,7 @@ from dropcheck.checks.statistical import (
     stream,
     streams,
 )
-from dropcheck.checks.strategies import EDGE_SIZES, SMALL_SIZES
+from dropcheck.checks.strategies import EDGE_SIZES, SMALL_SIZES, TALL, WIDE
 from dropcheck.outcomes import Power
 from dropcheck.sampling import sample
 from dropcheck.stats import groups, thresholds
@@ -41,7 +41,8 @@ def _regimes(budget: Budget) -> Iterator[Stream]:
         ((17, 33), (4, 9, 16), (2, 3, 8, 9), (6, 40), (9, 10)), LAYOUTS, strict=True
     ):
         yield stream(budget, shape, 0.3, 400, 64, layout=layout)
-    yield stream(budget, (66_000, 4), 0.3, 4)
+    for shape in TALL, WIDE:
+        yield stream(budget, shape, 0.3, 4)
     # Few calls are affordable here, but at such a p one stuck element still stands out.
     for size, calls in zip(affordable(budget, MEDIUM, LARGE), (4, 2), strict=False):
         yield stream(budget, (size,), 0.99, calls, calls)

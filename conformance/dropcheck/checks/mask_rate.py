@@ -17,7 +17,7 @@ from dropcheck.checks.statistical import (
     stream,
     streams,
 )
-from dropcheck.checks.strategies import EDGE_SEEDS, EDGE_SIZES, SMALL_SIZES
+from dropcheck.checks.strategies import EDGE_SEEDS, EDGE_SIZES, MODEL_SHAPES, SMALL_SIZES
 from dropcheck.outcomes import Power
 from dropcheck.sampling import masks
 from dropcheck.stats import thresholds
@@ -49,6 +49,8 @@ def _regimes(budget: Budget) -> Iterator[Stream]:
     for shape, layout in budget.some(product(_RANKED, LAYOUTS)):
         elements = 1 << (21 if layout == "contiguous" else 18)
         yield stream(budget, shape, 0.3, elements // prod(shape), layout=layout)
+    for shape in budget.some(MODEL_SHAPES[::2]):
+        yield stream(budget, shape, 0.3, (1 << 16) // prod(shape))
     for seed in EDGE_SEEDS:
         yield stream(budget, (1 << 14,), 0.3, 8, seed=seed)
     for reseed in "consecutive", "scattered":

@@ -18,7 +18,7 @@ from dropcheck.checks.statistical import (
     stream,
     streams,
 )
-from dropcheck.checks.strategies import SMALL_SIZES
+from dropcheck.checks.strategies import SMALL_SIZES, TALL, WIDE
 from dropcheck.dtypes import Mask
 from dropcheck.outcomes import Power
 from dropcheck.sampling import sample
@@ -34,7 +34,7 @@ from dropcheck.traits import LAYOUTS, Shape
 _ALL_PAIRS_UP_TO = 260
 _AXIS_SHAPES = (
     (32, 32), (2, 1000), (1000, 3), (8, 12, 16), (4, 6, 8, 8), (2, 3, 4, 5, 6), (1, 16, 7, 7),
-    (2, 2, 3, 2, 3, 4), (512, 512), (4, 3, 128, 128), (66_000, 4),
+    (2, 2, 3, 2, 3, 4), (512, 512), (4, 3, 128, 128), TALL, WIDE,
 )  # fmt: skip
 
 

@@ -109,7 +109,9 @@ def _p_changes(budget: Budget) -> Iterator[Script]:
     yield strategies.script(budget.seed(), (512, 1.0), (512, 0.3))
     # Close values, which a cache keyed by a rounded p would confuse.
     size = min(1 << 19, budget.profile.max_size)
-    yield strategies.script(budget.seed(), *((size, p) for p in (0.3, 0.34, 0.304, 0.3001)))
+    yield strategies.script(
+        budget.seed(), *((size, p) for p in (0.3, 0.34, 0.304, 0.3001, 0.30012))
+    )
 
 
 def _drawn_p_changes(budget: Budget) -> st.SearchStrategy[Script]:

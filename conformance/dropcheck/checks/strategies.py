@@ -23,8 +23,12 @@ SHAPES: tuple[Shape, ...] = (
     (2, 3, 4, 5), (1, 3, 8, 8), (2, 8, 4, 4), (4, 16, 7, 7),
     (2, 2, 3, 2, 4), (2, 4, 3, 4, 4), (2, 2, 2, 3, 2, 4),
 )  # fmt: skip
-# The first has more rows than a CUDA grid has in its second dimension.
-_LARGE_SHAPES = (66_001, 2), (1024, 1024), ((1 << 20) + 3,), ((1 << 22) + 5,), (4100, 4100)
+_HIDDEN = 128, 256, 384, 512, 768, 1024, 1280, 1536, 2048, 2560, 3072, 4096, 5120, 8192, 12_288
+MODEL_SHAPES = tuple((*rows, width) for width in _HIDDEN for rows in ((2,), (2, 2)))
+"""Fused kernels have a path of their own for each common hidden size."""
+TALL, WIDE = (66_001, 2), (3, 66_001)
+"""More rows than a CUDA grid has in its second dimension, and a row too long for one block."""
+_LARGE_SHAPES = TALL, WIDE, (1024, 1024), ((1 << 20) + 3,), ((1 << 22) + 5,), (4100, 4100)
 EMPTY_SHAPES: tuple[Shape, ...] = ((0,), (0, 3), (3, 0), (2, 0, 4), (0, 2, 3, 3))
 EDGE_PS = (1e-4, 1e-3, 0.01, 0.05, 0.1, 0.2, 0.25, 0.3, 0.5, 0.6, 0.75, 0.9, 0.95, 0.99, 0.999)
 EDGE_SEEDS = (0, 1, 42, (1 << 31) - 1, 1 << 31, (1 << 32) - 1)
@@ -84,6 +88,8 @@ def every_size(budget: Budget, *ps: float, **fields: Any) -> Iterator[Call]:
     for shape in [*((size,) for size in sizes), *budget.some(SHAPES)]:
         for p in ps:
             yield Call(shape=shape, p=p, seed=budget.seed(), **fields)
+    for shape in budget.some(MODEL_SHAPES):
+        yield Call(shape=shape, p=ps[0], seed=budget.seed(), **fields)
 
 
 def every_p(budget: Budget) -> Iterator[Call]:

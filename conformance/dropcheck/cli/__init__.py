@@ -7,7 +7,7 @@ import sys
 import typer
 
 from dropcheck.cli import accept, bench, browse, init, replay, reports, run
-from dropcheck.cli.common import EXIT_INTERRUPTED, EXIT_NOT_RUN
+from dropcheck.cli.common import EXIT_INTERRUPTED, EXIT_NOT_RUN, STOP_SIGNALS
 from dropcheck_reports.errors import DropcheckError
 from dropcheck_reports.text import one_line, printable
 
@@ -30,9 +30,10 @@ app.command("bench")(bench.bench)
 
 
 def main() -> None:
-    # CI cancels a job with SIGTERM; the results so far deserve the same care as after Ctrl-C.
-    for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, signal.default_int_handler)
+    for number in STOP_SIGNALS:
+        under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN
+        if not under_nohup:
+            signal.signal(number, signal.default_int_handler)
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -74,6 +74,9 @@ def accept(
     for issue in issues:
         added = f"Added {issue.id} to {known_issues}, with {plural(len(issue.symptom), 'symptom')}."
         print(one_line(added))
+        for symptom in issue.symptom:
+            if set(symptom.when) <= {"dtype"}:
+                print(f"  Nothing narrows {symptom.check}: any `{symptom.code}` there is excused.")
     print("Read the `when` conditions: an entry excuses every case that meets them.")
 
 
@@ -83,7 +86,6 @@ def _symptoms(runner: Runner, result: Result) -> Iterator[tuple[Symptom, str | N
     try:
         symptoms = runner.ask(Survey(cell), Surveyed).symptoms
     except Died as death:
-        common.notice(f"note: {result.label} crashes, so its entry has no conditions. Add some.")
         symptoms = [Symptom(check=result.check, code=death.code)]
     yield from ((symptom, result.dtype) for symptom in symptoms)
 

@@ -1,5 +1,6 @@
 """Options and endings that several commands share."""
 
+import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +15,8 @@ from dropcheck_reports.text import printable
 from dropcheck_reports.verdict import Verdict
 
 EXIT_FAILED, EXIT_NOT_RUN, EXIT_INTERRUPTED = 1, 2, 130
+# A cancelled CI job or a closed terminal deserves the same care as Ctrl-C.
+STOP_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 
 Targets = Annotated[
     list[str],

@@ -76,7 +76,7 @@ def run(
         except KeyboardInterrupt:
             interrupted = True
         # A second Ctrl-C must not cut short the clean-up or the files.
-        for number in signal.SIGINT, signal.SIGTERM:
+        for number in common.STOP_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
     record = session.record()
     baselines = [options.baseline] if options.baseline else []
