@@ -31,7 +31,7 @@ class Outputs:
             if path.resolve() in taken and (path.is_file() or not path.exists()):
                 raise FileError(
                     f"{path} is named twice, and writing it would destroy the other file.",
-                    "Give each output a path of its own. To record a baseline again, omit --baseline.",
+                    "Give each output its own path. To record a baseline again, omit --baseline.",
                 )
             taken.append(path.resolve())
 
