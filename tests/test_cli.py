@@ -129,6 +129,8 @@ def test_list_shows_targets_and_checks(cli):
     lines = [line.split() for line in cli("list").out.splitlines()]
     assert ["reference", "ready"] in lines
     assert ["mxnet", "needs", "mxnet"] in [line[:3] for line in lines]
+    needs = next(line for line in lines if line[:1] == ["onnxruntime-training"])
+    assert needs[-1] == "onnxruntime-training-cpu"
     assert set(CHECKS) <= {line[0] for line in lines if line}
 
 

@@ -179,12 +179,14 @@ def _load_error(error: BaseException, entry: metadata.EntryPoint | None) -> Setu
 
 def missing_requirements(entry: metadata.EntryPoint) -> list[str]:
     """What the entry point's extras ask for and is not installed, quoted for a shell."""
+    # Not `entry.extras`, which splits a name at its hyphens.
+    extras = re.findall(r"[\w.-]+", entry.value.partition("[")[2])
     declared = map(Requirement, (entry.dist.requires if entry.dist else None) or ())
     return [
         shlex.quote(str(needed).partition(";")[0])
         for needed in declared
         if needed.marker
-        and any(needed.marker.evaluate({"extra": extra}) for extra in entry.extras)
+        and any(needed.marker.evaluate({"extra": extra}) for extra in extras)
         and not _installed(needed)
     ]
 

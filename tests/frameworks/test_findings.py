@@ -27,4 +27,5 @@ def test_some_snippet_applies_here():
 def test_plain_framework_code_shows_the_defect(title, tmp_path):
     assert "assert" in SNIPPETS[title]
     assert "dropcheck" not in SNIPPETS[title]
-    subprocess.run([sys.executable, "-c", SNIPPETS[title]], cwd=tmp_path, check=True)
+    (tmp_path / "snippet.py").write_text(SNIPPETS[title])
+    subprocess.run([sys.executable, "snippet.py"], cwd=tmp_path, check=True)
