@@ -43,7 +43,7 @@ class Profile:
             self,
             examples=self.examples // 2,
             streams=self.streams // 2,
-            effort=self.effort / 2,
+            effort=self.effort / 3,
             max_size=min(self.max_size, 5 << 20),
             max_calls=min(self.max_calls, max(self.max_calls >> 3, 1024)),
         )

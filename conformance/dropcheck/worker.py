@@ -124,6 +124,12 @@ def _die_with_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+def _release_memory() -> None:
+    """glibc keeps freed samples for reuse, which would add them to a later check's peak."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
 def main() -> None:
     pipe_descriptor, pulse_descriptor, scratch = sys.argv[1:]
     del sys.argv[1:]
@@ -146,6 +152,7 @@ def main() -> None:
         try:
             with np.errstate(all="ignore"):
                 send(worker.answer(request))
+            _release_memory()
         except DropcheckError as error:
             send(messages.Refused(printable(error.message), printable(error.hint)))
         except Violation as violation:

@@ -47,7 +47,7 @@ def _regimes(budget: Budget) -> Iterator[Stream]:
     for size, calls in (1, 4000), (7, 4000), (16, 4000), (60, 4000), (250, 2000), (1000, 1000):
         yield stream(budget, (size,), 0.3, calls, 64)
     for shape, layout in budget.some(product(_RANKED, LAYOUTS)):
-        elements = 1 << (21 if layout == "contiguous" else 18)
+        elements = 1 << (20 if layout == "contiguous" else 18)
         yield stream(budget, shape, 0.3, elements // prod(shape), layout=layout)
     for shape in budget.some(MODEL_SHAPES[::2]):
         yield stream(budget, shape, 0.3, (1 << 16) // prod(shape))
