@@ -145,6 +145,5 @@ def returned(subject: Subject, case: Call) -> None:
     mask = subject.hook("returned_mask", done.saved)
     if mask is None:
         raise LeftOut("The op returns no mask in this mode.")
-    if case.training or case.p < 1:
-        claimed = vetted("returned_mask", mask, case.shape, None) != 0
-        expect_same_mask(done.keep, claimed, "wrong-mask", "The returned mask is not the one used")
+    claimed = vetted("returned_mask", mask, case.shape, None) != 0
+    expect_same_mask(done.keep, claimed, "wrong-mask", "The returned mask is not the one used")
