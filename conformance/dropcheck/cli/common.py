@@ -21,7 +21,7 @@ STOP_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 Targets = Annotated[
     list[str],
     Argument(
-        metavar="TARGET...",
+        metavar="TARGET",
         help="A name from `dropcheck list`, path/to/file.py:Name or package.module:Name.",
         show_default=False,
     ),

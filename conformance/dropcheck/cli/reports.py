@@ -17,7 +17,7 @@ from dropcheck_reports.verdict import Verdict
 
 def report(
     files: Annotated[
-        list[Path], Argument(metavar="FILE...", help="Result files, or folders of them.")
+        list[Path], Argument(metavar="FILE", help="Result files, or folders of them.")
     ],
     html: common.Html = None,
     junit: common.Junit = None,

@@ -33,7 +33,7 @@ def missing_requirement() -> SetupError | None:
     if not (importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.core")):
         return SetupError(
             "the reference needs cuda-core to run on a GPU",
-            hint="Install it with: pip install 'dropcheck[cuda]'",
+            hint="Install it with: pip install 'cuda-core[cu13]'",
         )
     hint = "Run on a machine with an NVIDIA GPU, and check nvidia-smi and CUDA_VISIBLE_DEVICES."
     try:
