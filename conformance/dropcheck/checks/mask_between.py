@@ -24,6 +24,7 @@ from dropcheck.traits import LAYOUTS, Traits
 
 _EARLY_CALLS = 16
 _STREAM_COLUMNS = 256
+_PIECE = 1 << 18
 
 
 def _call_regimes(budget: Budget) -> Iterator[Stream]:
@@ -94,9 +95,11 @@ def compare_shifted(pairs: Iterable[tuple[Mask, Mask, str]]) -> Measurement:
     return Measurement(strongest(readings), power, lambda: [lag_series(worst, "shift")])
 
 
-def joined(rows: Mask) -> Mask:
-    """Calls end to end, as far as one FFT can cheaply take."""
-    return rows.reshape(1, -1)[:, :MEDIUM]
+def joined(a: Mask, b: Mask) -> tuple[Mask, Mask]:
+    """Each sample's calls end to end, in pieces, so that a deeper profile needs no larger FFT."""
+    pieces = max(min(a.size, b.size) // _PIECE, 1)
+    first, second = (rows.ravel()[: pieces * _PIECE].reshape(pieces, -1) for rows in (a, b))
+    return first, second
 
 
 def _shift_regimes(budget: Budget) -> Iterator[Stream]:
@@ -122,7 +125,7 @@ def shifted(subject: Subject, case: Stream) -> Measurement:
     pairs = [(a, b, "The masks of successive calls") for a, b in _successive(rows, 1)]
     if case.calls > 2:
         early, late = np.array_split(rows, 2)
-        pairs.append((joined(early), joined(late), "Earlier and later masks"))
+        pairs.append((*joined(early, late), "Earlier and later masks"))
     return compare_shifted(pairs)
 
 
@@ -162,7 +165,7 @@ def mixed(subject: Subject, case: Alternation) -> Measurement:
     a, b = (np.stack(side) for side in zip(*drawn[case.skip :], strict=True))
     what = f"Masks of {case.shape} at p={case.p:g} and {case.other_shape} at p={case.other_p:g}"
     # The first two stand alone as well: a workspace grows, and may restart the stream, only once.
-    pairs = (a, b), (a[1:], b[:-1]), (joined(a), joined(b)), (a[:1], b[:1])
+    pairs = (a, b), (a[1:], b[:-1]), joined(a, b), (a[:1], b[:1])
     return compare_shifted((first, second, what) for first, second in pairs)
 
 

@@ -71,7 +71,7 @@ def independent(subject: Subject, case: SeedPair) -> Measurement:
     """Seeds that differ in any of the low 32 bits give independent masks, aligned or shifted."""
     a, b = sample(subject, case), sample(subject, replace(case, seed=case.other_seed))
     what = f"The masks of seeds {case.seed} and {case.other_seed}"
-    return compare_shifted([(joined(a), joined(b), what)])
+    return compare_shifted([(*joined(a, b), what)])
 
 
 @statistical(
