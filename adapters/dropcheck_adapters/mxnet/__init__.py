@@ -1,6 +1,5 @@
 """Apache MXNet."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +9,9 @@ from mxnet import autograd, nd
 
 from dropcheck.dtypes import Array
 from dropcheck.errors import SetupError
+from dropcheck.reference.backend import Timed
 
 Saved = tuple[Any, Any, bool]
-Timed = Callable[[], object]
 
 
 class MXNet:

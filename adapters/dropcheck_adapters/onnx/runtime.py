@@ -1,6 +1,5 @@
 """ONNX Runtime's Dropout, and the training wheel's DropoutGrad."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +10,10 @@ from onnx import TensorProto, helper
 from dropcheck.dtypes import Array, Mask
 from dropcheck.errors import SetupError
 from dropcheck.graphs import Graph
+from dropcheck.reference.backend import Timed
 from dropcheck_adapters.onnx.graph import RUNTIME_CONFIGS, OnnxModel, runtime_model
 
 Saved = tuple[Mask, Array, Array]
-Timed = Callable[[], object]
 
 _SIGNATURES = {
     "Dropout": ("", ["x", "ratio", "training"], ["y", "mask"]),

@@ -8,10 +8,10 @@ import paddle
 
 from dropcheck.dtypes import DTYPES, Array
 from dropcheck.errors import SetupError
+from dropcheck.reference.backend import Timed
 
 Function = Callable[[paddle.Tensor, float, bool], paddle.Tensor]
 Saved = tuple[paddle.Tensor, paddle.Tensor]
-Timed = Callable[[], object]
 
 _BFLOAT16 = DTYPES["bfloat16"]
 

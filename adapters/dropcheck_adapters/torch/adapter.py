@@ -7,11 +7,11 @@ import torch
 
 from dropcheck.dtypes import DTYPES, Array
 from dropcheck.errors import SetupError
+from dropcheck.reference.backend import Timed
 from dropcheck_adapters.torch.arrays import to_numpy, to_torch, write_back
 
 Function = Callable[[torch.Tensor, float, bool], torch.Tensor]
 Saved = tuple[torch.Tensor, torch.Tensor]
-Timed = Callable[[], object]
 
 _DEFAULT_THREADS = torch.get_num_threads()
 
