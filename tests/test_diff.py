@@ -4,6 +4,7 @@ from dropcheck import compare
 from support import result, run_of
 
 CASE = result("fail").case
+TWO_KNOWN = [*result("fail", known="a").findings, *result("fail", known="b").findings]
 
 
 @pytest.mark.parametrize(
@@ -15,6 +16,16 @@ CASE = result("fail").case
         (result("fail"), result("fail"), "still failing", True, True),
         (result("fail", known="a"), result("fail", code="other"), "new failure", True, True),
         (result("fail", known="a"), result("crash", known="b"), "new failure", True, True),
+        (result("fail", known="a"), result("crash", known="a"), "new failure", True, True),
+        (result(), result("fail", known="a"), "new failure", True, True),
+        (
+            result("fail", known="a"),
+            result("fail", known="a", findings=TWO_KNOWN),
+            "new failure",
+            True,
+            True,
+        ),
+        (result("fail"), result("fail", known="a", findings=TWO_KNOWN), "changed", False, False),
         (result("fail", known="a"), result("unsupported"), "lost coverage", True, True),
         (result(cases=90), result(cases=10, left_out=80), "lost coverage", True, True),
         (result(), result(weakened_by=["slow=True"]), "lost coverage", True, True),

@@ -52,7 +52,7 @@ DODGES = {
     "select fewer": (TWO_DTYPES, {"only": "values.degenerate"}, "now missing"),
     "lower the profile": (TWO_DTYPES, {"profile": "quick"}, "fell from default to quick"),
     "swap the target": (TWO_DTYPES, {"target": "kernel.py:Good"}, "this run does not"),
-    "excuse the bug": (TWO_DTYPES + IGNORES_MASK, {}, "the baseline had no failure here"),
+    "excuse the bug": (TWO_DTYPES + IGNORES_MASK, {}, "the baseline did not have that here"),
 }
 
 

@@ -126,10 +126,22 @@ def compare_cell(old: Result | None, new: Result | None) -> Change | None:
         return _at(new, "still failing" if same else "new failure", new.message)
     if old is None:
         return _at(new, "new coverage", f"now {new.verdict}")
-    if new.status in FAILING and old.status not in FAILING:
-        message = f"{new.message} A known issue excuses it, but the baseline had no failure here."
-        return _at(new, "new failure", message)
-    return _weakening(old, new) or _recovery(old, new) or _drift(old, new)
+    return (
+        _newly_excused(old, new) or _weakening(old, new) or _recovery(old, new) or _drift(old, new)
+    )
+
+
+def _newly_excused(old: Result, new: Result) -> Change | None:
+    """Adding a known issue along with its bug must not get the bug past the gate."""
+    # The baseline's search ended at its own failure, so what lay behind that is not new.
+    if old.unexpected:
+        return None
+    before = {finding.known_issue.id for finding in old.findings if finding.known_issue}
+    for finding in new.findings:
+        if (issue := finding.known_issue) and issue.id not in before:
+            excuse = f"Known issue {issue.id} excuses it, but the baseline did not have that here."
+            return _at(new, "new failure", f"{finding.message} {excuse}")
+    return None
 
 
 def _weakening(old: Result, new: Result) -> Change | None:
