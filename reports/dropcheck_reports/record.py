@@ -18,9 +18,17 @@ Status = Literal["pass", "fail", "warn", "error", "crash", "unsupported"]
 Level = Literal["required", "advisory", "observed"]
 FAILING: tuple[Status, ...] = ("fail", "error", "crash")
 
-Verdict = Status | Literal["known"]
+ShownStatus = Status | Literal["known"]
 """A status as reports show it, with excused failures set apart."""
-VERDICTS: tuple[Verdict, ...] = ("crash", "error", "fail", "known", "warn", "pass", "unsupported")
+VERDICTS: tuple[ShownStatus, ...] = (
+    "crash",
+    "error",
+    "fail",
+    "known",
+    "warn",
+    "pass",
+    "unsupported",
+)
 """From the worst to the mildest."""
 
 
@@ -95,7 +103,7 @@ class Result(_Record, frozen=True, kw_only=True):
         return self.status in FAILING and self.known_issue is None
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> ShownStatus:
         return "known" if self.status in FAILING and self.known_issue else self.status
 
     @property

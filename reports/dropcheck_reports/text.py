@@ -4,14 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from dropcheck_reports.record import VERDICTS, Result, Verdict
+from dropcheck_reports.record import VERDICTS, Result, ShownStatus
 
 # Control codes, bidirectional overrides, lone surrogates, and what XML forbids.
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 
-VERDICT_NAMES: dict[Verdict, str] = {
+VERDICT_NAMES: dict[ShownStatus, str] = {
     "crash": "crash",
     "error": "error",
     "fail": "fail",

@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 from markupsafe import Markup, escape
 
-from dropcheck_reports.record import Verdict
+from dropcheck_reports.record import ShownStatus
 from dropcheck_reports.text import VERDICT_NAMES
 
-State = Verdict | Literal["absent"]
+State = ShownStatus | Literal["absent"]
 
 
 @dataclass(frozen=True)
