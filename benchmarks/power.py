@@ -4,6 +4,7 @@ import argparse
 import sys
 from functools import partial
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 from msgspec.structs import replace
@@ -21,6 +22,8 @@ class Planted(Kernel):
     """Correct but for `fault(self, numbers, x, p)`, which returns the mask."""
 
     dtypes = tuple(DTYPES)
+    thread_safe = True
+    lock = Lock()
 
     def __init__(self, fault=None, effect=0.0):
         self.fault, self.effect = fault, effect
@@ -32,15 +35,16 @@ class Planted(Kernel):
     def draw(self, x, p):
         if self.fault is None:
             return super().draw(x, p)
-        return self.fault(self, x, p).reshape(x.shape)
+        with self.lock:
+            return self.fault(self, x, p).reshape(x.shape)
 
     def output(self, x, keep, p):
         # Only the mask is under test, and NumPy's half-precision arithmetic is slow.
         return reference.apply_mask(x, keep, p)
 
-    def echo(self, numbers, source):
-        """Each number is replaced by its source with probability `effect`."""
-        np.copyto(numbers, source, where=self.uniform(numbers.size) < self.effect)
+    def echo(self, numbers, source, gain=1):
+        """Each number is replaced by its source with probability `effect`, times `gain`."""
+        np.copyto(numbers, source, where=self.uniform(numbers.size) < self.effect * gain)
 
 
 def rate(kernel, x, p):
@@ -63,6 +67,25 @@ def earlier_call(kernel, x, p, back=1, shifted=False):
     numbers, shift = kernel.uniform(x.size), x.size // 2 * shifted
     if len(kernel.history) >= back:
         kernel.echo(numbers[shift:], kernel.history[-back][: x.size - shift])
+    kernel.history.append(numbers)
+    return numbers >= p
+
+
+def call_at_another_p(kernel, x, p):
+    numbers, half = kernel.uniform(x.size), x.size // 2
+    if len(kernel.history) % 2:
+        earlier, smaller_p = kernel.history[-1]
+        # The same numbers under two thresholds give masks that are only partly correlated.
+        gain = (p * (1 - smaller_p) / (smaller_p * (1 - p))) ** 0.5
+        kernel.echo(numbers[half:], earlier[:half], gain)
+    kernel.history.append((numbers, p))
+    return numbers >= p
+
+
+def one_call_in_64(kernel, x, p):
+    numbers = kernel.uniform(x.size)
+    if len(kernel.history) % 64 == 1:
+        kernel.echo(numbers, kernel.history[-1])
     kernel.history.append(numbers)
     return numbers >= p
 
@@ -104,10 +127,12 @@ FAULTS = {
     "mask.dispersion": wandering,
     "mask.calls": earlier_call,
     "mask.shifted": partial(earlier_call, shifted=True),
+    "mask.mixed": call_at_another_p,
     "mask.stream": partial(earlier_call, back=23_000),
     "mask.data": sign,
     "seed.independent": common_to_all_seeds,
     "seed.distinct": few_streams,
+    "seed.concurrent": one_call_in_64,
 }
 
 
@@ -126,14 +151,14 @@ def explicit_cases(check, dtype):
     return check.cases.explicit(search_of(Planted(), check.id, dtype, profile="default").budget)
 
 
-def main(trials):
+def main(trials, only):
     check = CHECKS["mask.rate"]
-    for dtype in DTYPES:
+    for dtype in DTYPES if check.id in only else ():
         for case in list(explicit_cases(check, dtype))[:4]:
             caught = catches(check, case, Planted(rate, 0.001), dtype, trials)
             print(f"mask.rate, {dtype}, p={case.p}: a bias of 0.001: {caught}", flush=True)
-    for check_id, fault in FAULTS.items():
-        check = CHECKS[check_id]
+    for check_id in (name for name in FAULTS if name in only):
+        check, fault = CHECKS[check_id], FAULTS[check_id]
         case = next(iter(explicit_cases(check, "float32")))
         power = check.measure(subject_of(Planted()), case).power
         share = 10 if check_id == "mask.stream" else 1  # Its trials take seconds each.
@@ -144,4 +169,6 @@ def main(trials):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=100)
-    main(parser.parse_args().trials)
+    parser.add_argument("--only", nargs="+", choices=["mask.rate", *FAULTS], default=CHECKS)
+    arguments = parser.parse_args()
+    main(arguments.trials, arguments.only)
