@@ -16,6 +16,7 @@ CORRECT = [
     "Regenerated",
     "ScaleInDtype",
     "EightBitRate",
+    "TwentyFourBitRate",
     "Downscale",
     "InPlace",
     "Channels",
@@ -94,6 +95,16 @@ class EightBitRate(Kernel):
 
     def scale(self, p):
         return super().scale(int(p * 256) / 256)
+
+
+class TwentyFourBitRate(Kernel):
+    """Likewise with 24 bits, which needs no trait. Its scale is 5e-5 off at p=0.999."""
+
+    def draw(self, x, p):
+        return self.rng.integers(0, 1 << 24, x.shape, np.uint32) >= int(p * 2**24)
+
+    def scale(self, p):
+        return super().scale(int(p * 2**24) / 2**24)
 
 
 class Downscale(Kernel):

@@ -9,7 +9,7 @@ class EpsilonInTheScale(Kernel):
     caught_by = "values.scaled"
 
     def scale(self, p):
-        return 1 / (1 - p + 1e-6)
+        return 1 / (1 - p + 1e-7)
 
 
 class ScaleIsClamped(Kernel):

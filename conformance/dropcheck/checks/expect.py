@@ -58,11 +58,14 @@ def expect_dropout(
 
 
 def _scale_candidates(traits: Traits, p: float) -> list[float]:
-    """A kernel with a coarse rate may scale by the p it was given or by the one it uses."""
-    step = traits.rate_step
-    if step == DEFAULT_RATE_STEP or p in (0, 1):
+    """A kernel may scale by the p that it was given, or by the one that its threshold gives."""
+    if p in (0, 1):
         return [p]
-    return [p, *(q for q in (floor(p / step) * step, ceil(p / step) * step) if q < 1)]
+    step = traits.rate_step
+    # The default step stands for thresholds of 23 bits and of 24.
+    steps = (step, step / 2) if step == DEFAULT_RATE_STEP else (step,)
+    rounded = (to_whole(p / step) * step for step in steps for to_whole in (floor, ceil))
+    return list(dict.fromkeys([p, *(q for q in rounded if q < 1)]))
 
 
 def _compare(
