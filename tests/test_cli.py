@@ -6,6 +6,7 @@ import pytest
 
 import dropcheck
 from dropcheck.checks import CHECKS
+from dropcheck.cli.progress import plain_lines
 from support import GOOD, IGNORES_MASK, QUICK, cells, write_adapter
 from zoo.base import Kernel
 
@@ -23,6 +24,15 @@ def test_the_starter_passes_every_check_that_it_can_take(cli):
     assert {result["status"] for result in record["results"]} == {"pass", "unsupported"}
     assert "`get_rng_state`" in cells("out/r.json")["seed.state"]["message"]
     assert "exists already" in cli("init").err
+
+
+def test_a_piped_run_says_where_it_is_every_half_minute(capsys):
+    starting = plain_lines(4, clock=iter([0, 1, 31, 60, 61]).__next__)
+
+    for cell in "abcd":
+        starting("kernel", cell)
+
+    assert capsys.readouterr() == ("", "[2/4] kernel b\n[4/4] kernel d\n")
 
 
 def test_a_gradient_bug_fails_on_a_tiny_case_that_replays(cli):

@@ -1,23 +1,18 @@
 """`dropcheck run`."""
 
 import signal
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from typer import Exit, Option
 
 from dropcheck.child import DEFAULT_TIMEOUT
 from dropcheck.cli import common
+from dropcheck.cli.progress import progress
 from dropcheck.options import make_options
 from dropcheck.session import Session, nothing_supported
 from dropcheck.targets import source_file
-from dropcheck_reports import terminal
 from dropcheck_reports.outputs import Outputs
-from dropcheck_reports.text import one_line
 from dropcheck_reports.verdict import Verdict
 
 
@@ -71,7 +66,7 @@ def run(
         try:
             session.load(targets)
             _introduce(session)
-            with _progress(session) as starting:
+            with progress(session.cell_count, verbose) as starting:
                 session.execute(fail_fast, starting)
         except KeyboardInterrupt:
             interrupted = True
@@ -95,22 +90,3 @@ def _introduce(session: Session) -> None:
     print(f"seed {options.seed}, profile {options.profile}, reference {reference}\n", flush=True)
     if reference == "numpy":
         common.notice("note: the NumPy model serves as the reference, not the compiled kernel.")
-
-
-@contextmanager
-def _progress(session: Session) -> Iterator[Callable[[str, str], None]]:
-    console = terminal.console(sys.stderr)
-    with Progress(
-        BarColumn(20),
-        MofNCompleteColumn(),
-        TimeElapsedColumn(),
-        TextColumn("{task.description}", markup=False),
-        console=console,
-        transient=True,
-        disable=not sys.stderr.isatty() or session.options.verbose,
-        refresh_per_second=5,
-    ) as progress:
-        task = progress.add_task("", total=session.cell_count, completed=-1)
-        yield lambda target, cell: progress.update(
-            task, advance=1, description=one_line(f"{target} {cell}")
-        )
