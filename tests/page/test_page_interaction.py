@@ -148,6 +148,15 @@ def test_on_a_phone_only_the_matrix_scrolls_sideways(show):
     assert detail.bounding_box()["width"] == PHONE["width"]
 
 
+@pytest.mark.parametrize("width", [375, 800, 1400])
+@pytest.mark.parametrize("targets", [1, 2, 6, 7])
+def test_check_names_keep_their_room_beside_few_targets(show, targets, width):
+    report = show(wide_matrix(targets), viewport={"width": width, "height": 800})
+    heading = report.page.locator(".check th", has_text="seed.check26")
+    assert heading.locator("code").evaluate("name => name.getClientRects().length") == 1
+    assert heading.bounding_box()["height"] < 60
+
+
 @pytest.mark.parametrize("targets", [8, 40], ids=["fits", "scrolls"])
 def test_headers_stay_in_view(show, targets):
     last = f"t{targets - 1:03}"
