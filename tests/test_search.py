@@ -126,3 +126,15 @@ def test_a_survey_learns_what_a_failure_is_tied_to(kernel, check, when):
 
     assert when.items() <= symptom.when.items()
     assert set(symptom.when) - set(when) <= {"training"}
+
+
+@pytest.mark.parametrize(("cores", "status"), [(0, "error"), (1, "unsupported"), (2, "pass")])
+def test_a_target_may_refuse_more_threads_than_cores(cores, status):
+    class Limited(Kernel):
+        def set_threads(self, count):
+            if count and count > cores:
+                raise ValueError("too many threads")
+
+    result = judge(Limited(), "seed.threads")
+
+    assert (result.findings[0].status if result.findings else result.status) == status

@@ -14,7 +14,7 @@ from dropcheck.checks.base import BACKWARD, Budget, Cases, check, hooks
 from dropcheck.checks.expect import during, expect_same_mask
 from dropcheck.checks.strategies import EDGE_SEEDS, script
 from dropcheck.dtypes import Mask
-from dropcheck.outcomes import HookError, Violation
+from dropcheck.outcomes import HookError, LeftOut, Violation
 from dropcheck.subject import Subject
 from dropcheck.traits import Traits
 
@@ -201,7 +201,13 @@ def threads(subject: Subject, case: Script) -> str:
         subject.hook("set_threads", 1)
         wanted = play(subject, case)
         for count in 2, 3:
-            subject.hook("set_threads", count)
+            try:
+                subject.hook("set_threads", count)
+            except HookError as refusal:
+                # Some runtimes refuse more threads than the machine has cores.
+                if count == 2:
+                    raise LeftOut(f"Two threads are refused: {refusal}") from None
+                break
             problem = f"The mask with {count} threads is not the mask with one"
             expect_replay(case, wanted, play(subject, case), "depends-on-threads", problem)
     finally:
