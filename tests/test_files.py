@@ -64,6 +64,7 @@ def test_letter_case_and_stray_spaces_are_forgiven(tmp_path):
         ("grad.mask", "grad.maks", "Did you mean 'grad.mask'"),
         ("reason =", "reson =", "Did you mean 'reason'"),
         ("multiple_of", "multiple", "Did you mean 'multiple_of'"),
+        ("multiple_of", "plus = [4], multiple_of", "needs a `multiple_of` above"),
         ('"grad.mask"', "“grad.mask”", "curly quotes"),
         ("schema = 1", "schema = 2", "Upgrade dropcheck"),
         (">=1.0,<2", "one", "as pip does"),

@@ -111,9 +111,23 @@ def test_a_known_issue_excuses_only_its_versions(version, excused):
     assert excused or "only in versions >=1,<2" in result.notes[0]
 
 
+def skips_the_mask_at(*remainders):
+    class TailBug(Kernel):
+        def gradient(self, dy, keep, p):
+            return super().gradient(dy, keep | (dy.size % 8 in remainders), p)
+
+    return TailBug
+
+
 @pytest.mark.parametrize(
     ("kernel", "check", "when"),
     [
+        (skips_the_mask_at(3), "grad.mask", {"size": Range(multiple_of=8, plus=[3])}),
+        (
+            skips_the_mask_at(1, 2, 3, 5, 6, 7),
+            "grad.mask",
+            {"size": Range(multiple_of=4, plus=[1, 2, 3])},
+        ),
         (zoo.grad.VectorPathSkipsTheMask, "grad.mask", {"size": Range(multiple_of=4)}),
         (zoo.grad.GradientAtPOneIsNan, "grad.boundaries", {"p": 1.0}),
         (zoo.grad.BroadcastGradientIsAScalar, "grad.layouts", {"dy_layout": "broadcast"}),

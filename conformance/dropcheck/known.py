@@ -22,6 +22,12 @@ class Range(_Entry, frozen=True, kw_only=True):
     min: int | float | None = None
     max: int | float | None = None
     multiple_of: Annotated[int, Meta(ge=1)] | None = None
+    plus: list[Annotated[int, Meta(ge=0)]] = []
+    """The remainders that `multiple_of` allows, in place of 0."""
+
+    def __post_init__(self) -> None:
+        if self.plus and max(self.plus) >= (self.multiple_of or 0):
+            raise ValueError("`plus` needs a `multiple_of` above each of its numbers")
 
 
 Condition = Scalar | list[Scalar] | Range
@@ -69,7 +75,7 @@ def holds(rule: Condition, fact: object) -> bool:
             isinstance(fact, int | float)
             and (rule.min is None or fact >= rule.min)
             and (rule.max is None or fact <= rule.max)
-            and (rule.multiple_of is None or fact % rule.multiple_of == 0)
+            and (rule.multiple_of is None or fact % rule.multiple_of in (rule.plus or [0]))
         )
     # A list is a choice of values, unless the fact is a list itself, as a shape is.
     if isinstance(rule, list) and not isinstance(fact, list):

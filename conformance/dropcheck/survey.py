@@ -12,6 +12,8 @@ Facts = Mapping[str, Any]
 _CHOICES = ("p", "training", "layout", "dy_layout", "values", "rank", "reseed", "seed", "size")
 # A condition is kept only if failures spread evenly would all meet it less often than this.
 _BY_CHANCE = 1e-4
+# Past this vector width nearly every size has a tail, so having one narrows nothing.
+_WIDEST_TAIL = 16
 
 
 def survey(search: Search) -> list[Symptom]:
@@ -67,8 +69,11 @@ def _candidates(failing: list[Facts]) -> Iterator[tuple[str, Condition]]:
     if "size" in failing[0]:
         sizes = [facts["size"] for facts in failing]
         for step in (2, 4, 8, 16, 32, 64):
-            if all(size % step == 0 for size in sizes):
-                yield "size", Range(multiple_of=step)
+            remainders = {size % step for size in sizes}
+            if len(remainders) == 1:
+                yield "size", Range(multiple_of=step, plus=list(remainders - {0}))
+            elif 0 not in remainders and step <= _WIDEST_TAIL:
+                yield "size", Range(multiple_of=step, plus=list(range(1, step)))
         # Tiny cases often pass by luck, and the true bound may lie below the lightest failure.
         if min(sizes) >= 32:
             yield "size", Range(min=min(sizes) // (2 if min(sizes) < 256 else 4))
