@@ -140,7 +140,8 @@ def _newly_excused(old: Result, new: Result) -> Change | None:
     for finding in new.findings:
         if (issue := finding.known_issue) and issue.id not in before:
             excuse = f"Known issue {issue.id} excuses it, but the baseline did not have that here."
-            return _at(new, "new failure", f"{finding.message} {excuse}")
+            advice = "If that is meant, record the baseline again."
+            return _at(new, "new failure", f"{finding.message} {excuse} {advice}")
     return None
 
 

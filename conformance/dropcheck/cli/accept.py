@@ -78,6 +78,8 @@ def accept(
             if set(symptom.when) <= {"dtype"}:
                 print(f"  Nothing narrows {symptom.check}: any `{symptom.code}` there is excused.")
     print("Read the `when` conditions: an entry excuses every case that meets them.")
+    print(f"Keep --seed {run.environment.seed}: another may meet the bug in more checks.")
+    print("If you gate on a baseline, record it again with these known issues.")
 
 
 def _symptoms(runner: Runner, result: Result) -> Iterator[tuple[Symptom, str | None]]:
