@@ -1,5 +1,6 @@
 import json
 import shlex
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -33,6 +34,11 @@ def test_a_piped_run_says_where_it_is_every_half_minute(capsys):
         starting("kernel", cell)
 
     assert capsys.readouterr() == ("", "[2/4] kernel b\n[4/4] kernel d\n")
+
+
+def test_the_version_is_the_installed_one(cli):
+    ran = cli("--version")
+    assert (ran.status, ran.out) == (0, f"dropcheck {metadata.version('dropcheck')}\n")
 
 
 def test_a_gradient_bug_fails_on_a_tiny_case_that_replays(cli):
@@ -72,6 +78,7 @@ def test_broken_seeding_is_one_finding_and_names_itself_elsewhere(cli):
         ("", ["missing.py:A"], ["missing.py", "No such file"]),
         ("", ["k.py"], ["k.py:MyDropout"]),
         ("", ["no_such_package.k:A"], ["'no_such_package' is not installed"]),
+        (GOOD, ["k.py::Goood"], ["Did you mean 'Good'"]),
         (GOOD, ["k.py:Goood"], ["Did you mean 'Good'"]),
         ("class A:\n def seed(self, s): pass", ["k.py:A"], ["no `forward`", "def forward(self, x"]),
         (GOOD + "\nGood.forward = lambda self, x: x", ["k.py:Good"], ["wrong parameters"]),

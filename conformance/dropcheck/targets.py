@@ -66,7 +66,8 @@ def name_in_file(path: Path, attribute: str) -> str:
 
 
 def _normal_name(text: str) -> str:
-    source, colon, attribute = text.rpartition(":")
+    # pytest users write file.py::Name.
+    source, colon, attribute = text.replace("::", ":").rpartition(":")
     if colon:
         if not source or not attribute.strip():
             raise SetupError(f"The target {text!r} is incomplete.", _FORMS)
@@ -81,7 +82,7 @@ def _normal_name(text: str) -> str:
 
 
 def source_file(target: str) -> Path | None:
-    source = target.rpartition(":")[0].strip()
+    source = target.rpartition(":")[0].rstrip(":").strip()
     return Path(source) if _is_file(source) else None
 
 

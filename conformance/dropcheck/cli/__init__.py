@@ -3,6 +3,8 @@
 import io
 import signal
 import sys
+from importlib import metadata
+from typing import Annotated
 
 import typer
 
@@ -27,6 +29,21 @@ app.command("diff")(reports.diff)
 app.command("report")(reports.report)
 app.command("accept")(accept.accept)
 app.command("bench")(bench.bench)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"dropcheck {metadata.version('dropcheck')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Declares the options that come before a command."""
 
 
 def main() -> None:
