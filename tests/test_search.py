@@ -152,3 +152,14 @@ def test_a_target_may_refuse_more_threads_than_cores(cores, status):
     result = judge(Limited(), "seed.threads")
 
     assert (result.findings[0].status if result.findings else result.status) == status
+
+
+@pytest.mark.parametrize(("dropped", "hinted"), [(0.7, True), (0.35, False)])
+def test_a_swap_of_p_and_its_complement_is_named(dropped, hinted):
+    class WrongRate(Kernel):
+        def draw(self, x, p):
+            return super().draw(x, dropped)
+
+    (finding,) = judge(WrongRate(), "mask.rate").findings
+
+    assert ("probability of keeping" in finding.message) == hinted
