@@ -8,7 +8,7 @@ from dropcheck.checks.expect import tolerance
 from dropcheck.dtypes import DTYPES, bits, limits
 from dropcheck.errors import SetupError
 from dropcheck.probes import AttentionProbe
-from dropcheck.tensors import lay_out, make_values
+from dropcheck.tensors import VARIANTS, lay_out, make_values
 from dropcheck.traits import LAYOUTS, parse_traits
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
@@ -18,9 +18,9 @@ ps = st.floats(1e-4, 0.999)
 
 
 @seeded
-@given(shapes, dtypes, st.sampled_from(LAYOUTS))
-def test_a_layout_holds_its_values_and_is_writable(shape, dtype, layout):
-    tensor = lay_out(make_values(shape, dtype, "zeros", 0.3, 1), layout)
+@given(shapes, dtypes, st.sampled_from(LAYOUTS), st.integers(0, VARIANTS - 1))
+def test_a_layout_holds_its_values_and_is_writable(shape, dtype, layout, variant):
+    tensor = lay_out(make_values(shape, dtype, "zeros", 0.3, 1), layout, variant)
 
     assert (tensor.array.shape, tensor.array.dtype) == (shape, dtype)
     assert np.array_equal(bits(tensor.array), bits(tensor.values))
@@ -40,6 +40,24 @@ def test_each_layout_is_what_it_says():
         "broadcast": (0, 16, 4),
     }
     assert (made["contiguous"].ctypes.data % 64, made["offset"].ctypes.data % 64) == (0, 4)
+
+
+@pytest.mark.parametrize(
+    ("layout", "strides"),
+    [
+        ("permuted", [(60, 1, 15, 3), (1, 2, 6, 24), (60, 20, 1, 4), (60, 5, 15, 1)]),
+        ("stepped", [(136, 45, 11, 2), (156, 52, 13, 1), (180, 60, 15, 3), (63, 20, 5, 1)]),
+        ("broadcast", [(0, 20, 5, 1), (12, 4, 1, 0), (0, 0, 0, 0), (20, 0, 5, 1)]),
+    ],
+)
+def test_each_variant_has_strides_of_its_own(layout, strides):
+    made = [lay_out(np.ones((2, 3, 4, 5), "f4"), layout, v).array for v in range(VARIANTS)]
+    assert [tuple(step // 4 for step in array.strides) for array in made] == strides
+
+
+def test_offsets_reach_each_alignment():
+    made = [lay_out(np.ones(8, "f4"), "offset", variant).array for variant in range(VARIANTS)]
+    assert [array.ctypes.data % 64 for array in made] == [4, 8, 16, 32]
 
 
 @seeded

@@ -7,6 +7,7 @@ from math import ceil, prod
 
 import numpy as np
 
+from dropcheck.cases import Call
 from dropcheck.dtypes import DTYPES
 from dropcheck.subject import Subject
 from dropcheck.tensors import make_values
@@ -43,7 +44,7 @@ def throughput(call: Callable[[], object], size: int, beat: Callable[[], None]) 
 
 def time_target(subject: Subject, shape: Shape, threads: int) -> Timing:
     p = subject.traits.fit_p(P)
-    x = subject.tensor(subject.traits.fit_shape(shape), "contiguous", "plain", p, 0).array
+    x = subject.tensor(Call(shape=subject.traits.fit_shape(shape), p=p, seed=0)).array
     subject.seed(0)
     if subject.has("set_threads"):
         subject.hook("set_threads", threads)

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
-from dropcheck.tensors import Values
+from dropcheck.tensors import VARIANTS, Values
 from dropcheck.traits import Layout, Shape, Traits
 
 Count = Annotated[int, Meta(ge=0)]
@@ -71,16 +71,20 @@ class Call(Shaped, frozen=True, kw_only=True):
     training: bool = True
     values: Values = "plain"
     dy_layout: Layout = "contiguous"
+    variant: Annotated[int, Meta(ge=0, lt=VARIANTS)] = 0
+    """Of both layouts."""
 
     def fitted(self, traits: Traits) -> Self | None:
         case = super().fitted(traits)
         if case is None or not traits.accepts(self.p, self.training):
             return None
+        dy_layout = traits.fit_layout(self.dy_layout)
         return replace(
             case,
             shape=traits.fit_shape(self.shape),
             values="ones" if traits.probe_only else self.values,
-            dy_layout=traits.fit_layout(self.dy_layout),
+            dy_layout=dy_layout,
+            variant=0 if case.layout == dy_layout == "contiguous" else self.variant,
         )
 
     def simpler(self) -> list[Self]:
@@ -93,6 +97,7 @@ class Call(Shaped, frozen=True, kw_only=True):
             *(replace(self, shape=shape) for shape in shapes),
             replace(self, layout="contiguous"),
             replace(self, dy_layout="contiguous"),
+            replace(self, variant=0),
             replace(self, seed=0),
         ]
 
@@ -101,7 +106,9 @@ class Call(Shaped, frozen=True, kw_only=True):
         return {name: fact for name, fact in self.facts().items() if name != "seed"}
 
     def weight(self) -> int:
-        unusual = (self.layout != "contiguous") + (self.dy_layout != "contiguous")
+        unusual = (
+            (self.layout != "contiguous") + (self.dy_layout != "contiguous") + (self.variant > 0)
+        )
         return 1000 * self.size + 50 * unusual + 10 * len(self.shape) + len(f"{self.seed}{self.p}")
 
 

@@ -12,8 +12,8 @@ from dropcheck.contract import Description
 from dropcheck.dtypes import DTYPES, Array, Mask
 from dropcheck.outcomes import HookError, LeftOut, Violation
 from dropcheck.pulse import Pulse
-from dropcheck.tensors import Tensor, Values, lay_out, make_values, nonzero
-from dropcheck.traits import Layout, Shape
+from dropcheck.tensors import Tensor, lay_out, make_values, nonzero
+from dropcheck.traits import Shape
 from dropcheck_reports.text import one_line
 
 Forward = Callable[[Array, float, bool], object]
@@ -92,13 +92,15 @@ class Subject:
         shape = dy.shape
         return vetted("backward", self.hook("backward", saved, dy), shape, self.dtype)
 
-    def tensor(self, shape: Shape, layout: Layout, values: Values, p: float, *keys: int) -> Tensor:
-        kind = "ones" if self.traits.probe_only else values
-        return lay_out(make_values(shape, self.dtype, kind, p, *keys), layout)
+    def tensor(self, call: Call, turn: int = 0, *, gradient: bool = False) -> Tensor:
+        """The call's x, or its dy. Each `turn` has other values."""
+        kind = "ones" if self.traits.probe_only else call.values
+        values = make_values(call.shape, self.dtype, kind, call.p, call.seed, turn, int(gradient))
+        return lay_out(values, call.dy_layout if gradient else call.layout, call.variant)
 
     def run(self, call: Call, turn: int = 0, through: Forward | None = None) -> Pass:
-        """One forward with no seeding. Each `turn` has other input values."""
-        x = self.tensor(call.shape, call.layout, call.values, call.p, call.seed, turn, 0)
+        """One forward with no seeding."""
+        x = self.tensor(call, turn)
         try:
             y, saved = self.forward(x.array, call.p, call.training, through)
         except Violation as violation:
@@ -113,7 +115,7 @@ class Subject:
 
     def gradient(self, call: Call, turn: int = 0) -> Tensor:
         """A dy for the call, with values unlike its x."""
-        return self.tensor(call.shape, call.dy_layout, call.values, call.p, call.seed, turn, 1)
+        return self.tensor(call, turn, gradient=True)
 
 
 def vetted(hook: str, returned: object, shape: Shape, dtype: np.dtype[Any] | None) -> Array:

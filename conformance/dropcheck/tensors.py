@@ -13,6 +13,9 @@ from dropcheck.traits import Layout, Shape
 Values = Literal["plain", "wide", "zeros", "ones"]
 """Magnitudes from 0.5 to 2; the dtype's whole safe range; plain with ±0 mixed in; all 1."""
 
+VARIANTS = 4
+"""How many forms each layout other than `contiguous` takes."""
+
 _GUARD = 64
 _GUARD_VALUE = 7.0
 # A mask may depend on alignment, so it must not be left to the allocator.
@@ -71,11 +74,11 @@ def _safe_exponents(dtype: np.dtype[Any], p: float) -> tuple[int, int]:
     return ceil(info.minexp + headroom) + 1, floor(info.maxexp - headroom) - 3
 
 
-def lay_out(values: Array, layout: Layout = "contiguous") -> Tensor:
+def lay_out(values: Array, layout: Layout = "contiguous", variant: int = 0) -> Tensor:
     shape, itemsize = values.shape, values.dtype.itemsize
-    steps = _element_strides(shape, layout)
+    steps = _element_strides(shape, layout, variant)
     span = 1 + sum((n - 1) * s for n, s in zip(shape, steps, strict=True)) if values.size else 0
-    start = _GUARD + (layout == "offset")
+    start = _GUARD + (1 << variant if layout == "offset" else 0)
     raw = np.empty((start + span + _GUARD) * itemsize + _ALIGNMENT, np.uint8)
     skew = -raw.ctypes.data % _ALIGNMENT
     storage = raw[skew : skew + raw.size - _ALIGNMENT].view(values.dtype)
@@ -86,20 +89,35 @@ def lay_out(values: Array, layout: Layout = "contiguous") -> Tensor:
     return Tensor(array, array.copy() if layout == "broadcast" else values, storage)
 
 
-def _element_strides(shape: Shape, layout: Layout) -> list[int]:
+def _element_strides(shape: Shape, layout: Layout, variant: int) -> list[int]:
+    """docs/adapters.md has a table of the variants."""
     axes = list(range(len(shape)))
+    repeated: list[int] = []
+    step, gaps = 1, dict.fromkeys(axes, 0)
     if layout == "permuted":
-        # Channels last from rank 3 up; a transpose below.
-        axes = [0, *axes[2:], 1] if len(shape) > 2 else axes[::-1]
-    repeated = next((a for a in axes if shape[a] > 1), None) if layout == "broadcast" else None
+        axes = _memory_order(axes, variant)
+    elif layout == "broadcast":
+        long = [axis for axis in axes if shape[axis] > 1]
+        repeated = (long[:1], long[-1:], long, long[1:2] or long)[variant]
+    elif layout == "stepped":
+        step = (2, 1, 3, 1)[variant]
+        # A gap after an axis keeps the array from flattening into a view.
+        gaps |= dict.fromkeys((axes, axes[-1:], [], axes[1:2])[variant], (1, 8, 0, 3)[variant])
     steps = [0] * len(shape)
-    step = 2 if layout == "stepped" else 1
     for axis in reversed(axes):
-        if axis != repeated:
+        if axis not in repeated:
             steps[axis] = step
-            # The gap after each row keeps a stepped array from flattening into a view.
-            step = step * max(shape[axis], 1) + (layout == "stepped")
+            step = step * max(shape[axis], 1) + gaps[axis]
     return steps
+
+
+def _memory_order(axes: list[int], variant: int) -> list[int]:
+    if len(axes) < 3:
+        return axes[::-1]
+    *outer, third, second, last = axes
+    channels_last = [0, *axes[2:], 1]
+    swaps = [*outer, third, last, second], [*outer, second, third, last]
+    return (channels_last, axes[::-1], *swaps)[variant]
 
 
 def nonzero(values: Array) -> Mask:

@@ -148,3 +148,62 @@ class GradientAtPOneIsNan(Kernel):
 
     def gradient(self, dy, keep, p):
         return dy * keep / np.float32(1 - p)
+
+
+class LargeMasksShareAWorkspace(Kernel):
+    caught_by = "grad.interleaved"
+    workspace = np.empty(0, np.bool_)
+
+    def draw(self, x, p):
+        keep = super().draw(x, p)
+        if x.size < 1 << 20:
+            return keep
+        if self.workspace.shape != x.shape:
+            self.workspace = np.empty_like(keep)
+        self.workspace[...] = keep
+        return self.workspace
+
+
+class BackwardFreesALargeMask(Kernel):
+    caught_by = "grad.twice"
+
+    def gradient(self, dy, keep, p):
+        dx = super().gradient(dy, keep, p)
+        keep |= keep.size >= 1 << 20
+        return dx
+
+
+class OneSizeTierIsUnscaled(Kernel):
+    caught_by = "grad.mask"
+
+    def gradient(self, dy, keep, p):
+        return super().gradient(dy, keep, 0 if dy.size.bit_length() == 20 else p)
+
+
+class OneBlockForEachPlane(Kernel):
+    caught_by = "grad.mask"
+
+    def gradient(self, dy, keep, p):
+        if dy.ndim == 4:
+            keep = keep & (np.arange(dy.shape[2] * dy.shape[3]) < 1024).reshape(dy.shape[2:])
+        return super().gradient(dy, keep, p)
+
+
+class AnyBroadcastIsOverTheFirstAxis(Kernel):
+    caught_by = "grad.layouts"
+
+    def gradient(self, dy, keep, p):
+        return super().gradient(dy[:1] if 0 in dy.strides else dy, keep, p)
+
+
+class LargeGradientIsTakenToHaveTheInputsOrder(Kernel):
+    caught_by = "grad.layouts"
+
+    def output(self, x, keep, p):
+        self.x_transposed = np.isfortran(x)
+        return super().output(x, keep, p)
+
+    def gradient(self, dy, keep, p):
+        if dy.size >= 1 << 16 and self.x_transposed and dy.flags.c_contiguous:
+            dy = dy.reshape(dy.shape[::-1]).T
+        return super().gradient(dy, keep, p)

@@ -42,3 +42,10 @@ class StrictComparison(Kernel):
         if training and p == 0:
             return x * (self.uniform(x.size).reshape(x.shape) > p), None
         return super().forward(x, p, training)
+
+
+class LargeCopyIgnoresATranspose(Kernel):
+    caught_by = "identity.large"
+
+    def identity(self, x):
+        return x.flatten("A" if x.size >= 1 << 18 else "C").reshape(x.shape)

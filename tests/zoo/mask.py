@@ -368,3 +368,86 @@ class ReturnedMaskLosesItsLastByte(Framework):
         if mask.size > 64:
             mask.reshape(-1)[mask.size // 8 * 8 :] = False
         return mask
+
+
+class SparsePathKeepsTheFirst(Kernel):
+    caught_by = "mask.position"
+
+    def draw(self, x, p):
+        keep = np.asarray(super().draw(x, p))
+        keep.reshape(-1)[:1] |= p < 0.05
+        return keep
+
+
+class BitPathAdvancesByWholeWords(Counter):
+    caught_by = "mask.shifted"
+
+    def draw(self, x, p):
+        keep = super().draw(x, p)
+        if p == 0.5 and x.size > 64:
+            self.offset -= x.size % 64
+        return keep
+
+
+class AdvancesByTheGrid(Counter):
+    caught_by = "mask.shifted"
+
+    def advance(self, size):
+        return min(size, 1 << 21)
+
+
+class RowPitchOfTheGeneratorIsFixed(Counter):
+    caught_by = "mask.lags"
+
+    def draw(self, x, p):
+        self.width = x.shape[-1] if x.ndim else 1
+        return super().draw(x, p)
+
+    def indices(self, size):
+        row, column = np.divmod(super().indices(size), np.uint64(max(self.width, 1)))
+        return row * np.uint64(min(self.width, 1024)) + column
+
+
+class OneHiddenSizeNeverAdvances(Counter):
+    caught_by = "mask.calls"
+
+    def draw(self, x, p):
+        keep = super().draw(x, p)
+        if x.ndim == 3 and x.shape[-1] == 768:
+            self.offset -= x.size
+        return keep
+
+
+class LargeTailSharesOneNumber(Kernel):
+    caught_by = "mask.lags"
+
+    def uniform(self, size):
+        numbers = super().uniform(size)
+        if size >= 4096:
+            numbers[size // 4 * 4 :] = numbers[-1]
+        return numbers
+
+
+class OffsetForEachDtype(Counter):
+    caught_by = "mask.mixed"
+    dtypes = ("float32", "float64")
+
+    def seed(self, seed):
+        super().seed(seed)
+        self.offsets = {}
+
+    def path(self, x):
+        return x.dtype
+
+    def draw(self, x, p):
+        self.offset = self.offsets.get(self.path(x), 0)
+        keep = super().draw(x, p)
+        self.offsets[self.path(x)] = self.offset
+        return keep
+
+
+class OffsetForEachLayout(OffsetForEachDtype):
+    caught_by = "mask.mixed"
+
+    def path(self, x):
+        return x.flags.c_contiguous

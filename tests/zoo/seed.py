@@ -184,3 +184,34 @@ class NewLayerReseedsTheFramework(Framework):
     def create_layer(self, p):
         self.shared = np.random.default_rng(1234)
         return super().create_layer(p)
+
+
+class LargeTensorWorkersTakeTheNextSeeds(Kernel):
+    caught_by = "seed.independent"
+
+    def uniform(self, size):
+        if size < 1 << 19:
+            return super().uniform(size)
+        workers = (np.random.default_rng([self.last_seed + i, self.calls, 1]) for i in range(4))
+        return np.concatenate([worker.random(-(-size // 4)) for worker in workers])[:size]
+
+
+class SeedTimesTenThousandPlusCall(Kernel):
+    caught_by = "seed.independent"
+
+    def uniform(self, size):
+        return np.random.default_rng(self.last_seed * 10_000 + self.calls).random(size)
+
+
+class LargeBackwardRewinds(Counter):
+    caught_by = "seed.backward"
+
+    def output(self, x, keep, p):
+        if x.size >= 1 << 20:
+            self.after_large = self.offset
+        return super().output(x, keep, p)
+
+    def gradient(self, dy, keep, p):
+        if dy.size >= 1 << 20:
+            self.offset = self.after_large
+        return super().gradient(dy, keep, p)

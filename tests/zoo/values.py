@@ -134,3 +134,53 @@ class CountIsAnInt32(Kernel):
         if np.array(x.size).astype(np.int32) < 0:
             return np.zeros(x.shape, x.dtype), None
         return super().forward(x, p, training)
+
+
+class WalksRawMemoryIfItLooksFlat(Kernel):
+    """A unit inner stride is taken for contiguity, which a slice of wider rows breaks."""
+
+    caught_by = "values.layouts"
+
+    def looks_flat(self, x):
+        return x.strides[-1:] == (x.itemsize,) and list(x.strides) == sorted(x.strides)[::-1]
+
+    def output(self, x, keep, p):
+        return super().output(raw(x).reshape(x.shape) if self.looks_flat(x) else x, keep, p)
+
+
+class WalksRawMemoryInFortranOrder(WalksRawMemoryIfItLooksFlat):
+    caught_by = "values.layouts"
+
+    def looks_flat(self, x):
+        return x.ndim > 2 and min(x.shape) > 1 and np.isfortran(x)
+
+
+class ChecksHalfTheAlignmentItNeeds(Kernel):
+    caught_by = "values.layouts"
+
+    def output(self, x, keep, p):
+        return super().output(np.roll(x, 2) if x.ctypes.data % 16 == 8 else x, keep, p)
+
+
+class SequenceAxisIsCapped(Kernel):
+    caught_by = "values.scaled"
+
+    def output(self, x, keep, p):
+        y = super().output(x, keep, p)
+        if x.ndim == 3:
+            y[:, 1024:] = x[:, 1024:]
+        return y
+
+
+class LargeOutputsShareABuffer(Kernel):
+    caught_by = "values.outputs"
+    buffer = np.empty(0)
+
+    def output(self, x, keep, p):
+        y = super().output(x, keep, p)
+        if x.size < 1 << 20:
+            return y
+        if self.buffer.shape != y.shape:
+            self.buffer = np.empty_like(y)
+        self.buffer[...] = y
+        return self.buffer

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import product
+from itertools import permutations, product
 
 import numpy as np
 from hypothesis import strategies as st
@@ -42,6 +42,9 @@ def _layout_cases(budget: Budget) -> Iterator[Call]:
     for shape, x, dy in budget.some(product(((4, 6), (2, 3, 4, 4), (5, 3, 7)), LAYOUTS, LAYOUTS)):
         yield Call(shape=shape, p=0.4, seed=budget.seed(), layout=x, dy_layout=dy)
     yield from strategies.large_layouts(budget, 0.4)
+    rows = strategies.big_size(budget) >> 12
+    for x, dy in permutations(LAYOUTS[:2]):
+        yield Call(shape=(rows, 1024), p=0.4, seed=budget.seed(), layout=x, dy_layout=dy)
 
 
 @check(
@@ -89,6 +92,7 @@ def _interleavings(budget: Budget) -> Iterator[Script]:
     # Deep networks hold hundreds of masks at once, and a pool of buffers runs out.
     depth = min(budget.profile.max_calls // 8, 1100)
     yield script(budget.seed(), (32, 0.4), repeat=depth, order="shuffled")
+    yield script(budget.seed(), (strategies.big_size(budget), 0.4), repeat=2)
 
 
 @check(
@@ -112,7 +116,7 @@ def interleaved(subject: Subject, case: Script) -> None:
 
 
 def _some_sizes(budget: Budget) -> Iterator[Call]:
-    for shape in (8,), (33,), (64,), (4, 8, 9), (4099,), (70_000,):
+    for shape in (8,), (33,), (64,), (4, 8, 9), (4099,), (70_000,), (strategies.big_size(budget),):
         yield Call(shape=shape, p=0.4, seed=budget.seed())
 
 

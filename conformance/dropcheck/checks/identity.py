@@ -89,8 +89,8 @@ def repeat_forward(subject: Subject, case: Repeated) -> Iterator[tuple[Array, Ar
 
 def _large_cases(budget: Budget) -> Iterator[Repeated]:
     for p, training in (0.0, True), (0.3, False):
-        for call in strategies.large(budget, p, training=training):
-            yield Repeated(**asdict(call))
+        for cases in strategies.large, strategies.large_layouts:
+            yield from (Repeated(**asdict(call)) for call in cases(budget, p, training=training))
     yield many_elements(budget, 0.0)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import cycle
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from msgspec.structs import asdict, replace
@@ -12,7 +12,7 @@ from dropcheck.checks.base import Budget, Cases
 from dropcheck.checks.mask_within import correlation_power
 from dropcheck.checks.pictures import lag_series, mask_picture, rate_series
 from dropcheck.checks.statistical import LARGE, MEDIUM, affordable, statistical, stream, streams
-from dropcheck.checks.strategies import SHAPES, SMALL_SIZES
+from dropcheck.checks.strategies import MODEL_SHAPES, SHAPES, SMALL_SIZES
 from dropcheck.dtypes import Mask
 from dropcheck.sampling import Probe, sample
 from dropcheck.stats import groups
@@ -20,7 +20,7 @@ from dropcheck.stats.lags import scan_lags, scan_shifts
 from dropcheck.stats.readings import Measurement, Reading, Table, extreme, extreme_pair, strongest
 from dropcheck.stats.repeats import repeats
 from dropcheck.subject import Subject
-from dropcheck.traits import LAYOUTS, Traits
+from dropcheck.traits import LAYOUTS, Layout, Traits
 
 _EARLY_CALLS = 16
 _STREAM_COLUMNS = 256
@@ -35,6 +35,8 @@ def _call_regimes(budget: Budget) -> Iterator[Stream]:
         yield stream(budget, (size,), p, 2000 if size < 100 else 500, 256)
     for shape in budget.some([*((size,) for size in SMALL_SIZES[1:33]), *SHAPES[5::2]]):
         yield stream(budget, shape, 0.4, 120, 120)
+    for shape in budget.some(MODEL_SHAPES):
+        yield stream(budget, shape, 0.3, 2, 2)
     for layout in LAYOUTS[1:]:
         yield stream(budget, (24, 40), 0.3, 8, 4, layout=layout)
     for between in "eval", "p=0", "empty":
@@ -109,9 +111,23 @@ def _shift_regimes(budget: Budget) -> Iterator[Stream]:
     # An offset that is rounded down reuses only the last few numbers of a call.
     for size, p in zip((2, 5, 6, 7, 13, 33, 66, 127, 257, 1025), cycle((0.3, 0.6))):
         yield stream(budget, (size,), p, 300, 128)
+    # At one half, a kernel may take a bit for each element, and advance by whole words.
+    yield stream(budget, (135,), 0.5, 128, 128)
     yield stream(budget, (16, 8, 12), 0.3, 8, 4)
-    for size in affordable(budget, MEDIUM):
+    for shape in budget.some([*SHAPES[13::2], *MODEL_SHAPES[6:14]]):
+        yield stream(budget, shape, 0.3, 4, 4)
+    for layout in LAYOUTS[1:]:
+        yield stream(budget, (24, 40), 0.3, 4, 4, layout=layout)
+    for size in affordable(budget, MEDIUM, LARGE):
         yield stream(budget, (size,), 0.3, 1, 2)
+
+
+def _reused_stretch(earlier: Mask, later: Mask) -> Reading:
+    """For masks too large for an FFT: test the shift at which the later one's start is found."""
+    start = max(earlier.tobytes().find(later[:256].tobytes()), 0)
+    table = Table.of(earlier[start:], later[: later.size - start])
+    what = f"The masks of successive calls, shifted by {-start:,},"
+    return table.dependence("dependent", earlier.size, what, shift=-start)
 
 
 @statistical(
@@ -122,6 +138,8 @@ def _shift_regimes(budget: Budget) -> Iterator[Stream]:
 def shifted(subject: Subject, case: Stream) -> Measurement:
     """A mask is independent of the masks before it at every shift."""
     rows = sample(subject, case)
+    if case.size > 2 * MEDIUM:
+        return Measurement([_reused_stretch(rows[0], rows[1])])
     pairs = [(a, b, "The masks of successive calls") for a, b in _successive(rows, 1)]
     if case.calls > 2:
         early, late = np.array_split(rows, 2)
@@ -130,14 +148,21 @@ def shifted(subject: Subject, case: Stream) -> Measurement:
 
 
 class Alternation(Stream, frozen=True, kw_only=True):
-    """Each call is followed by one of another shape or p."""
+    """Each call is followed by one of another shape, p, layout or dtype."""
 
     other_shape: Dimensions
     other_p: Probability
+    other_layout: Layout = "contiguous"
+    other_dtype: bool = False
+    """Whether the second call is in the next of the target's dtypes."""
 
     def fitted(self, traits: Traits) -> Self | None:
         case = super().fitted(traits)
-        return case and replace(case, other_p=traits.fit_p(self.other_p))
+        return case and replace(
+            case,
+            other_p=traits.fit_p(self.other_p),
+            other_layout=traits.fit_layout(self.other_layout),
+        )
 
 
 def _alternations(budget: Budget) -> Iterator[Alternation]:
@@ -150,20 +175,29 @@ def _alternations(budget: Budget) -> Iterator[Alternation]:
     ):
         first = stream(budget, shape, 0.3, 16, 8)
         yield Alternation(**asdict(first), other_shape=other_shape, other_p=other_p)
+    paths: list[dict[str, Any]] = [{"other_layout": layout} for layout in LAYOUTS[1:]]
+    for path in *paths, {"other_dtype": True}:
+        first = stream(budget, (32, 64), 0.3, 4, 4)
+        yield Alternation(**asdict(first), other_shape=first.shape, other_p=first.p, **path)
 
 
 @statistical(
     "mask.mixed",
-    reason="A generator kept for each shape or p gives different layers the same numbers.",
+    reason="A generator kept for each shape, p or code path gives two layers the same numbers.",
     cases=Cases(_alternations),
 )
 def mixed(subject: Subject, case: Alternation) -> Measurement:
-    """Calls that differ in shape or in p get independent masks."""
-    one, other = Probe(subject, case.shape), Probe(subject, case.other_shape)
+    """Calls that differ in shape, p, layout or dtype get independent masks."""
+    dtypes = subject.description.dtypes
+    other_dtype = dtypes[(dtypes.index(subject.dtype.name) + case.other_dtype) % len(dtypes)]
+    one = Probe(subject, case.shape, case.layout)
+    other = Probe(subject.in_dtype(other_dtype), case.other_shape, case.other_layout)
     subject.seed(case.seed)
     drawn = [(one.mask(case.p), other.mask(case.other_p)) for _ in range(case.skip + case.calls)]
     a, b = (np.stack(side) for side in zip(*drawn[case.skip :], strict=True))
     what = f"Masks of {case.shape} at p={case.p:g} and {case.other_shape} at p={case.other_p:g}"
+    if case.other_layout != case.layout or case.other_dtype:
+        what += f" ({case.other_layout}, {other_dtype})"
     # The first two stand alone as well: a workspace grows, and may restart the stream, only once.
     pairs = (a, b), (a[1:], b[:-1]), joined(a, b), (a[:1], b[:1])
     return compare_shifted((first, second, what) for first, second in pairs)

@@ -33,6 +33,9 @@ def _regimes(budget: Budget) -> Iterator[Stream]:
     yield stream(budget, (13,), 0.8, 4000, 256)
     yield stream(budget, (64,), 0.3, 1000, 128, seed=0, reseed="consecutive")
     yield stream(budget, (67,), 0.7, 1000, 128, reseed="scattered")
+    # Kernels may skip ahead at a rare p, and use single bits at one half.
+    for p, calls in (0.01, 1500), (0.99, 1500), (0.5, 200):
+        yield stream(budget, (19,), p, calls, 64)
     for size, p in zip(budget.some(SMALL_SIZES[1:] + EDGE_SIZES[:-9]), cycle((0.4, 0.6))):
         yield stream(budget, (size,), p, 64, 64)
     yield stream(budget, (1027,), 0.3, 2000, 64)

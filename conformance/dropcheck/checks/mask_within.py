@@ -18,7 +18,7 @@ from dropcheck.checks.statistical import (
     stream,
     streams,
 )
-from dropcheck.checks.strategies import SMALL_SIZES, TALL, WIDE
+from dropcheck.checks.strategies import MODEL_SHAPES, SMALL_SIZES, TALL, WIDE
 from dropcheck.dtypes import Mask
 from dropcheck.outcomes import Power
 from dropcheck.sampling import sample
@@ -32,6 +32,7 @@ from dropcheck.tensors import private_rng
 from dropcheck.traits import LAYOUTS, Shape
 
 _ALL_PAIRS_UP_TO = 260
+_END = 32
 _AXIS_SHAPES = (
     (32, 32), (2, 1000), (1000, 3), (8, 12, 16), (4, 6, 8, 8), (2, 3, 4, 5, 6), (1, 16, 7, 7),
     (2, 2, 3, 2, 3, 4), (512, 512), (4, 3, 128, 128), TALL, WIDE,
@@ -86,6 +87,11 @@ def _lag_regimes(budget: Budget) -> Iterator[Stream]:
         yield stream(budget, (size,), p, 100, 100)
     for size, calls in (7, 2000), (64, 2000), (131, 500), (259, 500), (1027, 256), (8195, 128):
         yield stream(budget, (size,), 0.3, calls, 32)
+    # Read flat, so that rows which repeat or overlap show as a lag.
+    for shape in budget.some(MODEL_SHAPES):
+        yield stream(budget, shape, 0.3, 1)
+    for layout in LAYOUTS[1:]:
+        yield stream(budget, (6, 1100), 0.3, 1, layout=layout)
     yield stream(budget, (64,), 0.3, 500, 64, reseed="consecutive", seed=0)
     for size in affordable(budget, LARGE + (1 << 16), VAST):
         yield stream(budget, (size,), 0.7, 1)
@@ -119,8 +125,12 @@ def lags(subject: Subject, case: Stream) -> Measurement:
     half = case.size // 2
     mirrored = Table.of(rows[:, :half], rows[:, ::-1][:, :half])
     readings.append(mirrored.dependence("pair", 1, "Elements equally far from the two ends"))
-    if case.size <= _ALL_PAIRS_UP_TO:
-        i, j, table, tests = extreme_pair(rows.T)
+    # Every pair of a small mask. Of a larger one, the ends, which have loops of their own.
+    small = case.size <= _ALL_PAIRS_UP_TO
+    if small or case.calls >= 16:
+        indices = np.arange(case.size) if small else np.r_[:_END, case.size - _END : case.size]
+        first, second, table, tests = extreme_pair(rows[:, indices].T)
+        i, j = int(indices[first]), int(indices[second])
         readings.append(table.dependence("pair", tests, f"Elements {i} and {j}", lag=j - i))
     return Measurement(
         strongest(readings),

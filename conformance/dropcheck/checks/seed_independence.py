@@ -18,7 +18,7 @@ from dropcheck.checks.mask_between import compare_shifted, joined
 from dropcheck.checks.mask_rate import rate_reading
 from dropcheck.checks.mask_within import correlation_power
 from dropcheck.checks.pictures import mask_picture
-from dropcheck.checks.statistical import refute_if_gross, statistical, stream
+from dropcheck.checks.statistical import MEDIUM, refute_if_gross, statistical, stream
 from dropcheck.dtypes import Mask
 from dropcheck.sampling import Probe, sample
 from dropcheck.stats.readings import Measurement, extreme_pair
@@ -27,6 +27,8 @@ from dropcheck.subject import Pass, Subject
 from dropcheck.traits import Traits
 
 _THREADS = 4
+# The start of one stream is enough to find it anywhere along the other.
+_OTHER_SEED_CALLS = 512
 
 
 class SeedPair(Stream, frozen=True, kw_only=True):
@@ -57,8 +59,10 @@ def _seed_pairs(budget: Budget) -> Iterator[SeedPair]:
         yield pair(seed := budget.seed(), seed ^ (1 << bit), 1024, 4)
         yield pair(0, 1 << bit, 256, 2, p=0.7)
     # A key such as seed × 1000 + call puts the next seed's stream far along this one's.
-    yield pair(7, 8, 16, 4500)
+    yield pair(7, 8, 16, 10_500)
     yield pair(base, base + 1, 3, 300)
+    # Workers seeded with seed + their number start only on a large tensor.
+    yield pair(base, base + 1, MEDIUM, 1)
 
 
 @statistical(
@@ -69,9 +73,14 @@ def _seed_pairs(budget: Budget) -> Iterator[SeedPair]:
 )
 def independent(subject: Subject, case: SeedPair) -> Measurement:
     """Seeds that differ in any of the low 32 bits give independent masks, aligned or shifted."""
-    a, b = sample(subject, case), sample(subject, replace(case, seed=case.other_seed))
+    other = replace(case, seed=case.other_seed, calls=min(case.calls, _OTHER_SEED_CALLS))
+    a, b = sample(subject, case), sample(subject, other)
     what = f"The masks of seeds {case.seed} and {case.other_seed}"
-    return compare_shifted([(*joined(a, b), what)])
+    if len(b) < len(a):
+        a, b = a.reshape(1, -1), b.reshape(1, -1)
+    elif case.size < MEDIUM:
+        a, b = joined(a, b)
+    return compare_shifted([(a, b, what)])
 
 
 @statistical(

@@ -62,15 +62,20 @@ def disturb(subject: Subject, seed: int) -> None:
     subject.run(Call(shape=traits.fit_shape((7,)), p=traits.fit_p(0.3), seed=0))
 
 
-def short_scripts(budget: Budget) -> Iterator[Script]:
+def _short_scripts(budget: Budget) -> Iterator[Script]:
     for seed in EDGE_SEEDS:
         yield script(seed, (67, 0.3), (64, 0.3), (5, 0.7), (130, 0.3))
     yield script(budget.seed(), (1, 0.3), (3, 0.3), repeat=20)
     yield script(budget.seed(), (70_001, 0.3), (64, 0.3))
 
 
+def _scripts_to_any_size(budget: Budget) -> Iterator[Script]:
+    yield from _short_scripts(budget)
+    yield script(budget.seed(), (strategies.big_size(budget), 0.3), (64, 0.3), (64, 0.3))
+
+
 def _repeat_cases(budget: Budget) -> Iterator[Script]:
-    yield from short_scripts(budget)
+    yield from _short_scripts(budget)
     for call in (
         *strategies.every_size(budget, 0.4),
         *strategies.every_p(budget),
@@ -144,7 +149,7 @@ def fresh_process(subject: Subject, case: Errand) -> None:
 @check(
     "seed.state",
     reason="Checkpoints and recomputation save the generator and expect to resume from there.",
-    cases=_replays(short_scripts, share=0.25),
+    cases=_replays(_scripts_to_any_size, share=0.25),
     needs=[hooks("get_rng_state", "set_rng_state")],
 )
 def state(subject: Subject, case: Replay) -> None:
@@ -162,7 +167,7 @@ def state(subject: Subject, case: Replay) -> None:
 @check(
     "seed.backward",
     reason="A backward that rewinds or advances the generator repeats masks or breaks replay.",
-    cases=_replays(short_scripts, share=0.25),
+    cases=_replays(_scripts_to_any_size, share=0.25),
     needs=[BACKWARD],
     after="seed.repeat",
 )

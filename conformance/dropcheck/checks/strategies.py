@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from itertools import cycle, product
+from math import prod
 from typing import Any
 
 from hypothesis import strategies as st
 
 from dropcheck.cases import Call, Script
 from dropcheck.checks.base import Budget
+from dropcheck.tensors import VARIANTS
 from dropcheck.traits import LAYOUTS, Shape
 
 SMALL_SIZES = tuple(range(1, 71))
@@ -28,7 +30,18 @@ MODEL_SHAPES = tuple((*rows, width) for width in _HIDDEN for rows in ((2,), (2, 
 """Fused kernels have a path of their own for each common hidden size."""
 TALL, WIDE = (66_001, 2), (3, 66_001)
 """More rows than a CUDA grid has in its second dimension, and a row too long for one block."""
-_LARGE_SHAPES = TALL, WIDE, (1024, 1024), ((1 << 20) + 3,), ((1 << 22) + 5,), (4100, 4100)
+_LONG_AXES = tuple(
+    tuple(1100 if axis == long else 2 for axis in range(rank))
+    for rank in (3, 4, 5)
+    for long in range(rank)
+)
+"""Each axis in turn is longer than a CUDA block."""
+_VARIED = (67,), (8, 16), (4, 8, 8), (2, 3, 4, 5), (4, 16, 7, 7)
+_LARGE_SHAPES = (
+    TALL, WIDE, (2, 66_001, 2), (2, 8, 190, 190), (1024, 1024), ((1 << 20) + 3,), (8, 257, 1024),
+    ((1 << 22) + 5,), (4100, 4100),
+)  # fmt: skip
+"""One or more in each octave up to 2^23, because kernels are dispatched by size."""
 EMPTY_SHAPES: tuple[Shape, ...] = ((0,), (0, 3), (3, 0), (2, 0, 4), (0, 2, 3, 3))
 EDGE_PS = (1e-4, 1e-3, 0.01, 0.05, 0.1, 0.2, 0.25, 0.3, 0.5, 0.6, 0.75, 0.9, 0.95, 0.99, 0.999)
 EDGE_SEEDS = (0, 1, 42, (1 << 31) - 1, 1 << 31, (1 << 32) - 1)
@@ -56,7 +69,9 @@ def calls(**fields: st.SearchStrategy[Any]) -> Callable[[Budget], st.SearchStrat
 
 
 def any_layout(**fields: st.SearchStrategy[Any]) -> Callable[[Budget], st.SearchStrategy[Call]]:
-    return calls(layout=_layouts, dy_layout=_layouts, **fields)
+    return calls(
+        layout=_layouts, dy_layout=_layouts, variant=st.integers(0, VARIANTS - 1), **fields
+    )
 
 
 def scripts(budget: Budget, both_modes: bool = False) -> st.SearchStrategy[Script]:
@@ -88,7 +103,7 @@ def every_size(budget: Budget, *ps: float, **fields: Any) -> Iterator[Call]:
     for shape in [*((size,) for size in sizes), *budget.some(SHAPES)]:
         for p in ps:
             yield Call(shape=shape, p=p, seed=budget.seed(), **fields)
-    for shape in budget.some(MODEL_SHAPES):
+    for shape in budget.some(MODEL_SHAPES + _LONG_AXES):
         yield Call(shape=shape, p=ps[0], seed=budget.seed(), **fields)
 
 
@@ -106,6 +121,14 @@ def every_layout(budget: Budget, *ps: float, **fields: Any) -> Iterator[Call]:
     shapes = [(4,), (7,), (64,), (67,), *SHAPES, (260, 257)]
     for (shape, layout), p in zip(budget.some(product(shapes, LAYOUTS[1:])), cycle(ps)):
         yield Call(shape=shape, p=p, seed=budget.seed(), layout=layout, dy_layout=layout, **fields)
+    for shape, layout, variant in budget.some(product(_VARIED, LAYOUTS[1:], range(1, VARIANTS))):
+        both: dict[str, Any] = {"layout": layout, "dy_layout": layout, "variant": variant}
+        yield Call(shape=shape, p=ps[0], seed=budget.seed(), **both, **fields)
+
+
+def big_size(budget: Budget) -> int:
+    """Past the usual thresholds for chunks, threads and pools, yet affordable several times."""
+    return min((1 << 22) + 5, budget.profile.max_size // 4 + 5)
 
 
 def large(budget: Budget, p: float, up_to: int = 1 << 30, **fields: Any) -> Iterator[Call]:
@@ -116,6 +139,8 @@ def large(budget: Budget, p: float, up_to: int = 1 << 30, **fields: Any) -> Iter
             yield call
 
 
-def large_layouts(budget: Budget, p: float) -> Iterator[Call]:
-    for layout in LAYOUTS[1:]:
-        yield from large(budget, p, up_to=1 << 20, layout=layout, dy_layout=layout)
+def large_layouts(budget: Budget, p: float, **fields: Any) -> Iterator[Call]:
+    for layout, shape in product(LAYOUTS[1:], (TALL, WIDE, (1024, 1024))):
+        if prod(shape) <= budget.profile.max_size:
+            both: dict[str, Any] = {"layout": layout, "dy_layout": layout}
+            yield Call(shape=shape, p=p, seed=budget.seed(), **both, **fields)

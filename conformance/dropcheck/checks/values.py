@@ -135,6 +135,7 @@ def _output_cases(budget: Budget) -> Iterator[Script]:
     yield strategies.script(budget.seed(), (32, 0.3), repeat=70)
     evaluation = Call(shape=(4, 8), p=0.3, seed=0, training=False)
     yield Script(seed=budget.seed(), calls=(evaluation,), repeat=2)
+    yield strategies.script(budget.seed(), (strategies.big_size(budget), 0.3), repeat=2)
 
 
 @check(
@@ -177,7 +178,7 @@ def huge(subject: Subject, case: Call) -> None:
     starts = [0, 2**30, 2**31 - _WINDOW, 2**31]
     windows = [slice(start, start + _WINDOW + 3 * (start == 2**31)) for start in starts]
     sources = [
-        subject.tensor(x[window].shape, "contiguous", "plain", case.p, index).values
+        subject.tensor(Call(shape=x[window].shape, p=case.p, seed=index)).values
         for index, window in enumerate(windows)
     ]
     for window, source in zip(windows, sources, strict=True):
