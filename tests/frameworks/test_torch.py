@@ -14,6 +14,16 @@ class Forgetful(targets.Checkpoint):
     preserve_rng_state = False
 
 
+@pytest.mark.parametrize("seed", [0, 42, 2**32 - 1, 2**62 + 5])
+def test_seeding_leaves_the_state_that_torch_manual_seed_does(seed):
+    wanted = torch.manual_seed(seed).get_state()
+    torch.rand(3)
+
+    targets.Functional().seed(seed)
+
+    assert torch.equal(torch.get_rng_state(), wanted)
+
+
 def test_checkpointing_without_the_rng_state_fails_in_grad():
     run = dropcheck.run(Forgetful, only="grad.mask,values.scaled", profile="quick", seed=1)
 

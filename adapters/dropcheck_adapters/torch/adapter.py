@@ -14,6 +14,7 @@ Function = Callable[[torch.Tensor, float, bool], torch.Tensor]
 Saved = tuple[torch.Tensor, torch.Tensor]
 
 _DEFAULT_THREADS = torch.get_num_threads()
+_CPU_ONLY = hasattr(torch, "accelerator") and not torch.accelerator.is_available()
 
 
 class TorchState:
@@ -36,7 +37,11 @@ class TorchState:
         self.device = self.traits["device"] = str(device)
 
     def seed(self, seed: int) -> None:
-        torch.manual_seed(seed)
+        # The same effect, but torch.manual_seed formats a stack trace for each absent device.
+        if _CPU_ONLY and self.device == "cpu":
+            torch.default_generator.manual_seed(seed)
+        else:
+            torch.manual_seed(seed)
 
     def get_rng_state(self) -> tuple[torch.Tensor, torch.Tensor | None]:
         on_device = None if self.device == "cpu" else self._module().get_rng_state(self.device)
