@@ -22,9 +22,9 @@ FOURS = issue("grad.mask", "wrong-mask", size=Range(multiple_of=4))
 def test_a_failure_that_only_hypothesis_meets_is_shrunk():
     class OddP(Kernel):
         def scale(self, p):
-            return super().scale(p) * (1.1 if 0.32 < p < 0.49 else 1)
+            return super().scale(p) * (1.1 if p == 0.7 else 1)
 
-    (finding,) = judge(OddP(), "values.scaled", profile="default").findings
+    (finding,) = judge(OddP(), "values.scaled", profile="deep").findings
 
     assert np.prod(finding.case["shape"]) <= 4
     assert finding.expected != finding.observed

@@ -184,3 +184,10 @@ class LargeOutputsShareABuffer(Kernel):
             self.buffer = np.empty_like(y)
         self.buffer[...] = y
         return self.buffer
+
+
+class ScaleTableHasOneWrongEntry(Kernel):
+    caught_by = "values.scaled"
+
+    def scale(self, p):
+        return super().scale(p) * (1.01 if 0.42 <= p < 0.46 else 1)

@@ -44,6 +44,7 @@ _LARGE_SHAPES = (
 """One or more in each octave up to 2^23, because kernels are dispatched by size."""
 EMPTY_SHAPES: tuple[Shape, ...] = ((0,), (0, 3), (3, 0), (2, 0, 4), (0, 2, 3, 3))
 EDGE_PS = (1e-4, 1e-3, 0.01, 0.05, 0.1, 0.2, 0.25, 0.3, 0.5, 0.6, 0.75, 0.9, 0.95, 0.99, 0.999)
+_P_STRATA = 50
 EDGE_SEEDS = (0, 1, 42, (1 << 31) - 1, 1 << 31, (1 << 32) - 1)
 
 probabilities = st.sampled_from((0.3, 0.1, 0.5, 0.7, 0.9)) | st.floats(1e-4, 0.999)
@@ -112,6 +113,10 @@ def every_p(budget: Budget) -> Iterator[Call]:
         # Large enough that something is kept, even at p=0.999.
         size = 16_384 if p > 0.95 else 1024
         yield Call(shape=(size + (values == "wide"),), p=p, seed=budget.seed(), values=values)  # type: ignore[arg-type]
+    # Hypothesis favours special floats, and can miss a sixth of the range in a whole search.
+    for stratum in budget.some(range(1, _P_STRATA - 1)):
+        p = round((stratum + budget.rng.random()) / _P_STRATA, 4)
+        yield Call(shape=(1024,), p=p, seed=budget.seed())
     for seed in EDGE_SEEDS:
         yield Call(shape=(67,), p=0.3, seed=seed)
 
