@@ -41,6 +41,11 @@ def test_the_version_is_the_installed_one(cli):
     assert (ran.status, ran.out) == (0, f"dropcheck {metadata.version('dropcheck')}\n")
 
 
+def test_a_float32_run_does_not_pay_for_importing_ml_dtypes(cli):
+    target = write_adapter("import sys; assert 'ml_dtypes' not in sys.modules")
+    assert cli("run", target, *QUICK, "--only", "values.degenerate").status == 0
+
+
 def test_a_gradient_bug_fails_on_a_tiny_case_that_replays(cli):
     target = write_adapter(IGNORES_MASK)
 

@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from dropcheck.dtypes import DTYPES, Array
+from dropcheck.dtypes import Array, name_of
 from dropcheck.errors import SetupError
 from dropcheck.reference.backend import Backend, Stream, Timed
 from dropcheck.reference.build import SOURCES
 from dropcheck.reference.packing import PackedMask, packed_size
 
 _FORMATS = {
-    DTYPES["float32"]: "Float32",
-    DTYPES["float64"]: "Float64",
-    DTYPES["float16"]: "Float16",
-    DTYPES["bfloat16"]: "BFloat16",
+    "float32": "Float32",
+    "float64": "Float64",
+    "float16": "Float16",
+    "bfloat16": "BFloat16",
 }
 KERNELS = (
     "dropout_draw",
@@ -97,10 +97,11 @@ class CudaBackend(Backend):
         return self._bind_forward(x, buffers, scale, stream), self._bind_apply(x, buffers, scale)
 
     def _bind_apply(self, x: Array, buffers: list[Any], scale: float) -> Timed:
-        return self._bind(f"dropout_apply<{_FORMATS[x.dtype]}>", buffers, x.size, np.float64(scale))
+        name = f"dropout_apply<{_FORMATS[name_of(x.dtype)]}>"
+        return self._bind(name, buffers, x.size, np.float64(scale))
 
     def _bind_forward(self, x: Array, buffers: list[Any], scale: float, stream: Stream) -> Timed:
-        name = f"dropout_forward<{_FORMATS[x.dtype]}>"
+        name = f"dropout_forward<{_FORMATS[name_of(x.dtype)]}>"
         return self._bind(name, buffers, x.size, np.float64(scale), *map(np.uint64, stream))
 
     def _bind(self, kernel: str, buffers: list[Any], count: int, *scalars: np.generic) -> Timed:
