@@ -61,7 +61,9 @@ def make_values(shape: Shape, dtype: np.dtype[Any], kind: Values, p: float, *key
     rng = private_rng(*keys)
     low, high = _safe_exponents(dtype, p) if kind == "wide" else (-1, 0)
     signed = rng.uniform(-1, 1, count)
-    block = np.ldexp(signed + np.copysign(1, signed), rng.integers(low, high + 1, count))
+    # ldexp is vectorised only for 32-bit exponents.
+    exponents = rng.integers(low, high + 1, count).astype(np.int32)
+    block = np.ldexp(signed + np.copysign(1, signed), exponents)
     if kind == "zeros":
         block *= rng.random(count) < 0.5
     values = block.astype(dtype)
