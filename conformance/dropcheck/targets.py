@@ -65,9 +65,13 @@ def name_in_file(path: Path, attribute: str) -> str:
     return f"{path.relative_to(Path.cwd()) if inside else path}:{attribute}"
 
 
-def _normal_name(text: str) -> str:
+def _split(text: str) -> tuple[str, str, str]:
     # pytest users write file.py::Name.
-    source, colon, attribute = text.replace("::", ":").rpartition(":")
+    return text.replace("::", ":").rpartition(":")
+
+
+def _normal_name(text: str) -> str:
+    source, colon, attribute = _split(text)
     if colon:
         if not source or not attribute.strip():
             raise SetupError(f"The target {text!r} is incomplete.", _FORMS)
@@ -82,7 +86,7 @@ def _normal_name(text: str) -> str:
 
 
 def source_file(target: str) -> Path | None:
-    source = target.rpartition(":")[0].rstrip(":").strip()
+    source = _split(target)[0].strip()
     return Path(source) if _is_file(source) else None
 
 

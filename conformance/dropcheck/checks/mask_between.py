@@ -16,7 +16,7 @@ from dropcheck.checks.strategies import MODEL_SHAPES, SHAPES, SMALL_SIZES
 from dropcheck.dtypes import Mask
 from dropcheck.sampling import Probe, sample
 from dropcheck.stats import groups
-from dropcheck.stats.lags import scan_lags, scan_shifts
+from dropcheck.stats.lags import find_start, scan_lags, scan_shifts
 from dropcheck.stats.readings import Measurement, Reading, Table, extreme, extreme_pair, strongest
 from dropcheck.stats.repeats import repeats
 from dropcheck.subject import Subject
@@ -124,7 +124,7 @@ def _shift_regimes(budget: Budget) -> Iterator[Stream]:
 
 def _reused_stretch(earlier: Mask, later: Mask) -> Reading:
     """For masks too large for an FFT: test the shift at which the later one's start is found."""
-    start = max(earlier.tobytes().find(later[:256].tobytes()), 0)
+    start = max(find_start(later, within=earlier), 0)
     table = Table.of(earlier[start:], later[: later.size - start])
     what = f"The masks of successive calls, shifted by {-start:,},"
     return table.dependence("dependent", earlier.size, what, shift=-start)

@@ -24,7 +24,7 @@ from dropcheck.outcomes import Power
 from dropcheck.sampling import sample
 from dropcheck.stats import thresholds
 from dropcheck.stats.dispersion import dispersion
-from dropcheck.stats.lags import disjoint_tables, scan_lags
+from dropcheck.stats.lags import disjoint_tables, find_start, scan_lags
 from dropcheck.stats.patterns import WIDTH, pattern_readings
 from dropcheck.stats.readings import Measurement, Reading, Table, extreme_pair, strongest
 from dropcheck.subject import Subject
@@ -100,7 +100,7 @@ def _lag_regimes(budget: Budget) -> Iterator[Stream]:
 def _long_lags(mask: Mask) -> list[int]:
     """The powers of two at which an index would wrap, and where the mask's start comes again."""
     lags = [1 << power for power in range(20, (mask.size - 1).bit_length())]
-    again = mask.tobytes().find(mask[:256].tobytes(), 1)
+    again = find_start(mask, within=mask, skip=1)
     return [*lags, again] if again > 0 else lags
 
 

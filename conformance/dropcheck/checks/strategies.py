@@ -127,8 +127,15 @@ def every_layout(budget: Budget, *ps: float, **fields: Any) -> Iterator[Call]:
     for (shape, layout), p in zip(budget.some(product(shapes, LAYOUTS[1:])), cycle(ps)):
         yield Call(shape=shape, p=p, seed=budget.seed(), layout=layout, dy_layout=layout, **fields)
     for shape, layout, variant in budget.some(product(_VARIED, LAYOUTS[1:], range(1, VARIANTS))):
-        both: dict[str, Any] = {"layout": layout, "dy_layout": layout, "variant": variant}
-        yield Call(shape=shape, p=ps[0], seed=budget.seed(), **both, **fields)
+        yield Call(
+            shape=shape,
+            p=ps[0],
+            seed=budget.seed(),
+            layout=layout,
+            dy_layout=layout,
+            variant=variant,
+            **fields,
+        )
 
 
 def big_size(budget: Budget) -> int:
@@ -147,5 +154,6 @@ def large(budget: Budget, p: float, up_to: int = 1 << 30, **fields: Any) -> Iter
 def large_layouts(budget: Budget, p: float, **fields: Any) -> Iterator[Call]:
     for layout, shape in product(LAYOUTS[1:], (TALL, WIDE, (1024, 1024))):
         if prod(shape) <= budget.profile.max_size:
-            both: dict[str, Any] = {"layout": layout, "dy_layout": layout}
-            yield Call(shape=shape, p=p, seed=budget.seed(), **both, **fields)
+            yield Call(
+                shape=shape, p=p, seed=budget.seed(), layout=layout, dy_layout=layout, **fields
+            )

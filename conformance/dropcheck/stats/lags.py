@@ -65,6 +65,11 @@ def scan_shifts(a: Mask, b: Mask) -> Scan:
     return Scan(shift, table, sums.size, 1 - n, sums / (pairs * spread), pairs)
 
 
+def find_start(mask: Mask, within: Mask, skip: int = 0) -> int:
+    """Where the start of `mask` first stands in `within`, or -1. Far cheaper than an FFT."""
+    return within.tobytes().find(mask[:256].tobytes(), skip)
+
+
 def disjoint_tables(rows: Mask, lag: int) -> Iterator[Table]:
     """Split the pairs (i, i + lag) into two sets in which no element comes twice.
 
