@@ -3,7 +3,7 @@
 import pytest
 from packaging.markers import Marker
 
-from dropcheck.pytest_items import judge, record_not_run
+from dropcheck.pytest_plugin.items import judge, record_not_run
 
 
 def pytest_addoption(parser):

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from dropcheck.checks import CHECKS
-from dropcheck_reports.record import FAMILIES
+from dropcheck.checks import CHECKS, FAMILIES
 
 SPEC = Path(__file__).with_name("spec.md")
 MARK = "<!-- The rest is written by `python docs/make_spec.py`. -->\n"
@@ -11,7 +10,7 @@ MARK = "<!-- The rest is written by `python docs/make_spec.py`. -->\n"
 
 def spec() -> str:
     lines = []
-    for family in FAMILIES:
+    for family in (family.name for family in FAMILIES):
         lines += ["", f"## {family}", "", "| Check | Level | Rule | Reason |", "|---|---|---|---|"]
         lines += [
             f"| `{check.id}` | {check.level} | {check.rule} | {check.reason} |"

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from dropcheck.contract import describe
-from dropcheck.messages import Cell
-from dropcheck.search import Search
-from dropcheck.subject import Subject
+from dropcheck.checks import examine
+from dropcheck.checks.kit.subject import Subject
+from dropcheck.worker.messages import Cell
+from dropcheck.worker.search import Search
 from dropcheck_reports.record import Finding, KnownIssue, Result, Run, Target
 
 ROOT = Path(__file__).parents[1]
@@ -51,7 +51,7 @@ def cells(path):
 
 
 def subject_of(adapter, dtype=None):
-    description = describe(adapter)
+    adapter, description = examine(adapter)
     return Subject(adapter, description, dtype or description.main_dtype)
 
 

@@ -7,10 +7,10 @@ import subprocess
 
 import pytest
 
-from dropcheck.contract import HOOKS
-from dropcheck.known_file import load_issues
-from dropcheck.targets import registered
-from dropcheck.traits import Traits
+from dropcheck.adapter.registry import registered
+from dropcheck.adapter.traits import Traits
+from dropcheck.checks import CONTRACT
+from dropcheck.known_issues.file import load_issues
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -30,7 +30,7 @@ def test_the_spec_is_what_the_checks_say():
 
 def test_every_trait_hook_and_target_is_documented():
     missing = [name for name in Traits.__struct_fields__ if f"`{name}`" not in text("adapters.md")]
-    missing += [name for name in HOOKS if f"{name}(" not in text("adapters.md")]
+    missing += [name for name in CONTRACT.hooks if f"{name}(" not in text("adapters.md")]
     missing += [name for name in registered() if f"`{name}`" not in text("api.md")]
     assert missing == []
 

@@ -7,14 +7,15 @@ import pytest
 from msgspec.structs import replace
 from scipy import stats
 
+from dropcheck.adapter.traits import DEFAULT_RATE_STEP
 from dropcheck.checks import CHECKS
-from dropcheck.checks.mask_rate import SWEEP, rate_reading
-from dropcheck.checks.statistical import p_values
+from dropcheck.checks.kit.statistical import p_values
+from dropcheck.checks.mask.rate import SWEEP
 from dropcheck.dtypes import DTYPES
-from dropcheck.exploring import MAX_STEPS
-from dropcheck.profiles import PROFILES
+from dropcheck.inputs.profiles import PROFILES
 from dropcheck.stats import thresholds
-from dropcheck.traits import DEFAULT_RATE_STEP
+from dropcheck.stats.rates import rate_reading
+from dropcheck.worker.exploring import MAX_STEPS
 from dropcheck_adapters.reference import Reference
 from support import judge, search_of, subject_of
 from zoo.base import Kernel

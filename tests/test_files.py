@@ -10,7 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import dropcheck
-from dropcheck.known_file import load_issues
+from dropcheck.known_issues.file import load_issues
 from dropcheck_reports import junit, markdown
 from dropcheck_reports.files import MAX_BYTES, write_text
 from dropcheck_reports.verdict import Verdict

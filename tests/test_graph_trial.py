@@ -5,17 +5,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dropcheck.checks import CHECKS
-from dropcheck.checks.base import Budget
-from dropcheck.checks.graph_cases import inside
-from dropcheck.checks.graph_ernie import Block
-from dropcheck.checks.graph_scenario import Drop
-from dropcheck.checks.graph_trial import expect_removal, expect_same_behaviour
-from dropcheck.contract import describe
-from dropcheck.outcomes import HookError, LeftOut, Violation
-from dropcheck.profiles import PROFILES
-from dropcheck.subject import Subject
-from dropcheck.traits import Traits
+from dropcheck.adapter.traits import Traits
+from dropcheck.checks import CHECKS, examine
+from dropcheck.checks.graph.ernie import Block
+from dropcheck.checks.kit.definition import Budget
+from dropcheck.checks.kit.graph.placements import inside
+from dropcheck.checks.kit.graph.scenario import Drop
+from dropcheck.checks.kit.graph.trial import expect_removal, expect_same_behaviour
+from dropcheck.checks.kit.outcomes import HookError, LeftOut, Violation
+from dropcheck.checks.kit.subject import Subject
+from dropcheck.inputs.profiles import PROFILES
 from zoo import optimisers
 from zoo.optimisers import Downscaling, Optimiser
 
@@ -25,7 +24,7 @@ SCENARIO_CHECKS = [c for c in CHECKS.values() if c.id.startswith("graph.") and c
 
 
 def subject(adapter):
-    return Subject(adapter, describe(adapter), "float32")
+    return Subject(adapter, examine(adapter)[1], "float32")
 
 
 def budget(profile="quick", **traits):

@@ -64,7 +64,7 @@ def test_the_plugin_imports_nothing_in_other_test_runs(pytester):
         import sys
         def test_modules():
             ours = {name for name in sys.modules if name.startswith(("dropcheck", "numpy", "rich"))}
-            assert ours == {"dropcheck", "dropcheck.pytest_plugin"}
+            assert ours == {"dropcheck", "dropcheck.pytest_plugin", "dropcheck.pytest_plugin.stash"}
         """
     )
     pytester.runpytest_subprocess().assert_outcomes(passed=1)

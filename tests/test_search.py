@@ -5,8 +5,8 @@ import pytest
 
 import zoo.grad
 import zoo.mask
-from dropcheck.known import Issue, Range, Symptom
-from dropcheck.survey import survey
+from dropcheck.known_issues.matching import Issue, Range, Symptom
+from dropcheck.worker.survey import survey
 from support import judge, search_of
 from zoo.base import Framework, Kernel
 

@@ -9,13 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from dropcheck.sampling import scatter
+from dropcheck.adapter.traits import Traits
+from dropcheck.checks.kit.sampling import scatter
 from dropcheck.stats.dispersion import dispersion
 from dropcheck.stats.lags import disjoint_tables, scan_lags, scan_shifts
 from dropcheck.stats.readings import Table
 from dropcheck.stats.repeats import repeats
 from dropcheck.stats.tails import binomial, log_hypergeometric
-from dropcheck.traits import Traits
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 

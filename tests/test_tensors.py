@@ -4,12 +4,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dropcheck import reference
-from dropcheck.checks.expect import tolerance
+from dropcheck.adapter.traits import LAYOUTS, parse_traits
+from dropcheck.checks.kit.expect import tolerance
 from dropcheck.dtypes import DTYPES, bits, limits
 from dropcheck.errors import SetupError
+from dropcheck.inputs.tensors import VARIANTS, lay_out, make_values
 from dropcheck.probes import AttentionProbe
-from dropcheck.tensors import VARIANTS, lay_out, make_values
-from dropcheck.traits import LAYOUTS, parse_traits
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 shapes = st.lists(st.integers(0, 5), max_size=4).map(tuple)

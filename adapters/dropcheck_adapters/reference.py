@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 
 from dropcheck import reference
-from dropcheck.dtypes import DTYPES, Array, Mask
-from dropcheck.errors import SetupError
-from dropcheck.reference.backend import Timed
+from dropcheck.adapter import DTYPES, Array, Mask, SetupError, Timed
 
 
 @dataclass(frozen=True)

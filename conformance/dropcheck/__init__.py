@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from dropcheck.adapter.keys import Keyed
     from dropcheck.api import run
-    from dropcheck.keys import Keyed
-    from dropcheck.pytest_items import suite
+    from dropcheck.pytest_plugin.items import suite
     from dropcheck_reports.diff import Change, compare
     from dropcheck_reports.errors import DropcheckError
     from dropcheck_reports.record import Result, Run
@@ -29,14 +29,14 @@ __all__ = [
 _HOMES = {
     "Change": "dropcheck_reports.diff",
     "DropcheckError": "dropcheck_reports.errors",
-    "Keyed": "dropcheck.keys",
+    "Keyed": "dropcheck.adapter.keys",
     "Result": "dropcheck_reports.record",
     "Run": "dropcheck_reports.record",
     "compare": "dropcheck_reports.diff",
     "load": "dropcheck_reports.storage",
     "run": "dropcheck.api",
     "save": "dropcheck_reports.storage",
-    "suite": "dropcheck.pytest_items",
+    "suite": "dropcheck.pytest_plugin.items",
 }
 
 if not TYPE_CHECKING:

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from os import PathLike
 
-from dropcheck.child import DEFAULT_TIMEOUT
-from dropcheck.options import make_options
-from dropcheck.session import Session
+from dropcheck.runner.options import make_options
+from dropcheck.runner.process import DEFAULT_TIMEOUT
+from dropcheck.runner.session import Session
 from dropcheck_reports.record import Run
 
 

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from dropcheck.dtypes import Array
 
-__all__ = ["Graph", "Listed", "Model", "Node", "Op", "Stage"]
+__all__ = ["BuildsGraphs", "Graph", "Listed", "Model", "Node", "Op", "OptimisesErnie", "Stage"]
 
 Op = Literal[
     "abs", "neg", "relu", "identity", "softmax", "to_float",
@@ -80,3 +80,13 @@ class Stage(NamedTuple):
     """Or why it cannot be run here."""
     fusions: Mapping[str, bool]
     """Whether each fusion that the pipeline aims at has fired."""
+
+
+class BuildsGraphs(Protocol):
+    def build_graph(self, graph: Graph, /) -> Model | str:
+        """The graph in the framework, or why the framework cannot express it."""
+
+
+class OptimisesErnie(Protocol):
+    def optimise_ernie(self, p: float, seed: int, /) -> Sequence[Stage] | str:
+        """The block as built, then after each pipeline; or why there is none."""

@@ -45,6 +45,20 @@ class MaskPicture(_Evidence, frozen=True, tag="masks"):
     """The column that the finding is about."""
 
 
+class MaskPair(_Evidence, frozen=True, tag="mask-pair"):
+    """The same window of two masks that should be equal, around a place where they differ."""
+
+    labels: tuple[str, str]
+    bits: tuple[str, str]
+    """Each as in MaskPicture."""
+    rows: int
+    columns: int
+    row_label: str
+    column_label: str
+    first_row: int = 0
+    first_column: int = 0
+
+
 class GraphOp(Struct, frozen=True):
     op: str
     inputs: list[str]
@@ -59,4 +73,4 @@ class GraphPair(_Evidence, frozen=True, tag="graphs"):
     after: list[GraphOp]
 
 
-Evidence = RateCurve | Series | MaskPicture | GraphPair
+Evidence = RateCurve | Series | MaskPicture | MaskPair | GraphPair

@@ -10,12 +10,13 @@ from msgspec import Struct, field
 from dropcheck_reports.evidence import Evidence
 
 SCHEMA = 1
-FAMILIES = ("mask", "seed", "grad", "identity", "values", "graph")
 PROFILES = ("quick", "default", "deep")
 """From the weakest to the strongest."""
 
 Status = Literal["pass", "fail", "warn", "error", "crash", "unsupported"]
 Level = Literal["required", "advisory", "observed"]
+Severity = Literal["silently-wrong", "weaker-randomness", "loud-error"]
+"""What a defect does to a user, from the worst to the mildest."""
 FAILING: tuple[Status, ...] = ("fail", "error", "crash")
 
 ShownStatus = Status | Literal["known"]
@@ -41,6 +42,11 @@ class KnownIssue(_Record, frozen=True, kw_only=True):
     reason: str
     versions: str = ""
     link: str = ""
+    """Where it is reported upstream, if it is."""
+    title: str = ""
+    severity: Severity | None = None
+    snippet: str = ""
+    """Plain framework code whose assertions hold because the defect is there."""
 
 
 class Statistic(_Record, frozen=True, kw_only=True):
@@ -62,6 +68,8 @@ class Finding(_Record, frozen=True, kw_only=True):
     observed: str = ""
     statistic: Statistic | None = None
     known_issue: KnownIssue | None = None
+    hint: str = ""
+    """The undeclared trait or the well-known mistake that the failure looks like."""
     count: int = 1
     """How many cases showed it."""
     output: str = ""
@@ -88,9 +96,15 @@ class Result(_Record, frozen=True, kw_only=True):
     power: str = ""
     statistic: Statistic | None = None
     """The smallest p-value among the cases that passed."""
+    applies: bool = True
+    """False if it is unsupported because the rule does not concern such a target."""
+    unlock: str = ""
+    """If it is unsupported though it applies: what would let it be examined."""
     weakened_by: list[str] = []
     notes: list[str] = []
     cases: int = 0
+    excused: int = 0
+    """How many of those cases failed under a known issue."""
     left_out: int = 0
     """Scenarios that the target cannot express."""
     replayed: list[dict[str, Any]] = []
@@ -111,8 +125,17 @@ class Result(_Record, frozen=True, kw_only=True):
         return f"{self.check} [{self.dtype}]" if self.dtype else self.check
 
 
+class Gap(_Record, frozen=True, kw_only=True):
+    """Something that a run did not examine, in a kernel author's words."""
+
+    what: str
+    unlock: str = ""
+    """The hook or option that would have it examined."""
+
+
 class Target(_Record, frozen=True, kw_only=True):
     name: str
+    description: str = ""
     framework: str = ""
     version: str = ""
     device: str = "cpu"
@@ -121,6 +144,9 @@ class Target(_Record, frozen=True, kw_only=True):
     hooks: list[str] = []
     traits: dict[str, Any] = {}
     """Only those that differ from the default."""
+    economies: list[str] = []
+    """The traits (or `dtypes`) that the adapter narrowed to save time: no limit of the kernel's."""
+    not_examined: list[Gap] = []
     not_run: str = ""
     """Why there are no results, such as a framework with no wheel for the platform."""
     unseen_issues: list[str] = []

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from dropcheck_reports.diff import Change
-from dropcheck_reports.record import FAMILIES, VERDICTS, Result, Run, Timing
+from dropcheck_reports.record import VERDICTS, Result, Run, Timing
 from dropcheck_reports.text import VERDICT_NAMES, one_line, plural, printable, tally
 from dropcheck_reports.verdict import Verdict, describe_places, fold_dtypes
 
@@ -95,11 +95,12 @@ def _family_table(results: Sequence[Result]) -> Table:
     table = Table("", box=None, header_style="dim", padding=(0, 0, 0, 2))
     for verdict in shown:
         table.add_column(VERDICT_NAMES[verdict], justify="right")
-    for family in FAMILIES:
+    for family in dict.fromkeys(result.check.partition(".")[0] for result in results):
         verdicts = [r.verdict for r in results if r.check.startswith(f"{family}.")]
-        if verdicts:
-            counts = [(verdicts.count(verdict), _STYLES[verdict]) for verdict in shown]
-            table.add_row(family, *(Text(str(n or "-"), s if n else "dim") for n, s in counts))
+        counts = [(verdicts.count(verdict), _STYLES[verdict]) for verdict in shown]
+        table.add_row(
+            one_line(family), *(Text(str(n or "-"), s if n else "dim") for n, s in counts)
+        )
     return table
 
 

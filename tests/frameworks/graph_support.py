@@ -1,10 +1,10 @@
 """Shared by the graph tests of the real frameworks."""
 
 import dropcheck
-from dropcheck.checks.graph_trial import optimised_graph
-from dropcheck.contract import describe
-from dropcheck.outcomes import Violation
-from dropcheck.subject import Subject
+from dropcheck.checks import examine
+from dropcheck.checks.kit.graph.trial import optimised_graph
+from dropcheck.checks.kit.outcomes import Violation
+from dropcheck.checks.kit.subject import Subject
 
 
 def quick_results(target):
@@ -24,7 +24,7 @@ def failures(results):
 def fate(adapter, case):
     """A failure's code, or else whether the optimised graph has dropout `kept` or `gone`."""
     try:
-        pair = optimised_graph(Subject(adapter, describe(adapter), "float32"), case)
+        pair = optimised_graph(Subject(adapter, examine(adapter)[1], "float32"), case)
     except Violation as violation:
         return violation.code
     assert any(op.is_dropout for op in pair.before)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from dropcheck.targets import missing_requirements, registered
+from dropcheck.adapter.registry import missing_requirements, registered
 
 TEXT = (Path(__file__).parents[2] / "docs/findings.md").read_text()
 SNIPPETS = {

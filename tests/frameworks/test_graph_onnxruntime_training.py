@@ -1,8 +1,8 @@
 import pytest
 from graph_support import failures, fate, quick_results
 
-from dropcheck.checks.graph_cases import inside
-from dropcheck.checks.graph_scenario import Drop
+from dropcheck.checks.kit.graph.placements import inside
+from dropcheck.checks.kit.graph.scenario import Drop
 from dropcheck_adapters.onnx.runtime import OnnxRuntimeTraining
 
 

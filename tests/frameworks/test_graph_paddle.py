@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from graph_support import failures, fate, quick_results
 
-from dropcheck.checks.graph_cases import inside
-from dropcheck.checks.graph_ernie import TOLERANCE
-from dropcheck.checks.graph_scenario import Drop
+from dropcheck.checks.graph.ernie import TOLERANCE
+from dropcheck.checks.kit.graph.placements import inside
+from dropcheck.checks.kit.graph.scenario import Drop
 from dropcheck_adapters.paddle import ernie, targets
 
 EVAL = Drop(p=0.3, training=False)

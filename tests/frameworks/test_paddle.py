@@ -2,9 +2,9 @@ import paddle
 import pytest
 
 import dropcheck
+from dropcheck.adapter.traits import LAYOUTS
 from dropcheck.dtypes import DTYPES
-from dropcheck.tensors import lay_out, make_values
-from dropcheck.traits import LAYOUTS
+from dropcheck.inputs.tensors import lay_out, make_values
 from dropcheck_adapters.paddle.adapter import PaddleAdapter
 
 

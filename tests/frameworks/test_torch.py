@@ -3,9 +3,9 @@ import pytest
 import torch
 
 import dropcheck
+from dropcheck.adapter.traits import LAYOUTS
 from dropcheck.dtypes import DTYPES
-from dropcheck.tensors import lay_out, make_values
-from dropcheck.traits import LAYOUTS
+from dropcheck.inputs.tensors import lay_out, make_values
 from dropcheck_adapters.torch import arrays, targets, wrap, wrap_attention
 from support import judge
 

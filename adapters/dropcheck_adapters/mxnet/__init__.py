@@ -7,9 +7,7 @@ import mxnet
 import numpy as np
 from mxnet import autograd, nd
 
-from dropcheck.dtypes import Array
-from dropcheck.errors import SetupError
-from dropcheck.reference.backend import Timed
+from dropcheck.adapter import Array, SetupError, Timed
 
 Saved = tuple[Any, Any, bool]
 

@@ -11,7 +11,7 @@ import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 from packaging.version import Version
 
-from dropcheck.dtypes import Array
+from dropcheck.adapter import Array
 from dropcheck.graphs import Graph, Listed
 
 Optimiser = Callable[[onnx.ModelProto], "OnnxModel"]

@@ -7,10 +7,8 @@ import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper
 
-from dropcheck.dtypes import Array, Mask
-from dropcheck.errors import SetupError
+from dropcheck.adapter import Array, Mask, SetupError, Timed
 from dropcheck.graphs import Graph
-from dropcheck.reference.backend import Timed
 from dropcheck_adapters.onnx.graph import RUNTIME_CONFIGS, OnnxModel, runtime_model
 
 Saved = tuple[Mask, Array, Array]

@@ -6,9 +6,7 @@ from typing import Any
 
 import paddle
 
-from dropcheck.dtypes import DTYPES, Array
-from dropcheck.errors import SetupError
-from dropcheck.reference.backend import Timed
+from dropcheck.adapter import DTYPES, Array, SetupError, Timed
 
 Function = Callable[[paddle.Tensor, float, bool], paddle.Tensor]
 Saved = tuple[paddle.Tensor, paddle.Tensor]

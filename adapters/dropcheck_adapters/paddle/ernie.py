@@ -7,7 +7,7 @@ import numpy as np
 import paddle
 from paddle import nn
 
-from dropcheck.dtypes import Array
+from dropcheck.adapter import Array
 from dropcheck.graphs import Stage
 from dropcheck_adapters.paddle.graph_inference import CLEAN_UP, MissingKernel, SavedModel, predict
 

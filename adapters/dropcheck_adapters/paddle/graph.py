@@ -10,7 +10,7 @@ import paddle
 from paddle import static
 from paddle.nn import functional
 
-from dropcheck.dtypes import Array
+from dropcheck.adapter import Array
 from dropcheck.graphs import Graph, Listed
 from dropcheck_adapters.paddle.graph_inference import CLEAN_UP, SavedModel, predict
 

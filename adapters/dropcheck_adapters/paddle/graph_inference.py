@@ -8,7 +8,7 @@ from typing import Any
 
 from paddle import inference
 
-from dropcheck.dtypes import Array
+from dropcheck.adapter import Array
 from dropcheck.graphs import Listed
 
 CLEAN_UP = "identity_op_clean_pass"

@@ -3,7 +3,7 @@
 import paddle
 from paddle.nn import functional
 
-from dropcheck.dtypes import Array
+from dropcheck.adapter import Array
 from dropcheck.graphs import Graph, Stage
 from dropcheck_adapters.paddle import ernie
 from dropcheck_adapters.paddle.adapter import PaddleAdapter, Saved

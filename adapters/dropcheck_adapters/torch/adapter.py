@@ -5,9 +5,7 @@ from typing import Any
 
 import torch
 
-from dropcheck.dtypes import DTYPES, Array
-from dropcheck.errors import SetupError
-from dropcheck.reference.backend import Timed
+from dropcheck.adapter import DTYPES, Array, SetupError, Timed
 from dropcheck_adapters.torch.arrays import to_numpy, to_torch, write_back
 
 Function = Callable[[torch.Tensor, float, bool], torch.Tensor]

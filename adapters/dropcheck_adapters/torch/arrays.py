@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from dropcheck.dtypes import DTYPES, Array
+from dropcheck.adapter import DTYPES, Array
 
 _BFLOAT16 = DTYPES["bfloat16"]
 _ALIGNMENT = 64

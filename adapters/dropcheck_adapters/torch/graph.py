@@ -10,7 +10,7 @@ import torch
 from torch import fx
 from torch.nn import functional
 
-from dropcheck.dtypes import Array
+from dropcheck.adapter import Array
 from dropcheck.graphs import Graph, Listed
 
 CONFIGS = {"inductor": 0.004, "torchscript": 0.06}

@@ -4,7 +4,7 @@ import torch
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from dropcheck.dtypes import Array
+from dropcheck.adapter import Array
 from dropcheck.graphs import Graph
 from dropcheck_adapters.torch.adapter import Saved, TorchAdapter
 from dropcheck_adapters.torch.graph import CONFIGS, TorchModel, build

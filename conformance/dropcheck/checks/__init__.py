@@ -1,32 +1,51 @@
-"""The checks, one module per chapter of docs/spec.md. Importing a module registers its checks."""
+"""The checks: a folder for each family, found by looking. Importing a module registers its own."""
 
-from dropcheck.checks import (  # noqa: F401
-    grad,
-    graph,
-    graph_ernie,
-    identity,
-    mask_between,
-    mask_meaning,
-    mask_position,
-    mask_rate,
-    mask_within,
-    seed_independence,
-    seed_layers,
-    seed_replay,
-    values,
-    values_unusual,
-)
-from dropcheck.checks.base import REGISTRY, Check
-from dropcheck_reports.record import FAMILIES
+from importlib import import_module
+from pkgutil import iter_modules
+
+from msgspec.structs import replace
+
+from dropcheck.adapter import Benchmarkable, Limited, Movable
+from dropcheck.adapter.description import Contract, Description, describe, hooks_of
+from dropcheck.checks.kit.definition import REGISTRY, Check
+from dropcheck.checks.kit.family import Family
 
 _LEVELS = ("required", "advisory", "observed")
-# The plainest check of each family runs first, so that `-x` stops at the clearest failure.
-_LEADS = ("mask.rate", "mask.position", "seed.repeat")
 
 
-def _order(check: Check) -> tuple[int, int, int]:
-    lead = _LEADS.index(check.id) if check.id in _LEADS else len(_LEADS)
-    return FAMILIES.index(check.summary().family), _LEVELS.index(check.level), lead
+def _import_family(folder: str) -> Family:
+    package = import_module(f"{__name__}.{folder}")
+    for module in iter_modules(package.__path__):
+        import_module(f"{package.__name__}.{module.name}")
+    family: Family = package.FAMILY
+    return family
 
 
-CHECKS: dict[str, Check] = {check.id: check for check in sorted(REGISTRY.values(), key=_order)}
+def _checks_of(family: Family) -> list[Check]:
+    own = [family.adopt(c) for c in REGISTRY.values() if c.summary().family == family.name]
+    return sorted(own, key=lambda check: (_LEVELS.index(check.level), -check.priority))
+
+
+FAMILIES = sorted(
+    (_import_family(folder.name) for folder in iter_modules(__path__) if folder.name != "kit"),
+    key=lambda family: family.position,
+)
+CHECKS: dict[str, Check] = {check.id: check for family in FAMILIES for check in _checks_of(family)}
+CONTRACT = Contract(
+    kinds=[hooks_of(family.judges) for family in FAMILIES],
+    hooks=hooks_of(
+        *(protocol for family in FAMILIES for protocol in (family.judges, *family.calls)),
+        *(Limited, Movable, Benchmarkable),
+    ),
+)
+
+
+def examine(adapter: object) -> tuple[object, Description]:
+    """Validate an adapter. Returns it as the checks will call it, with what it declares."""
+    description = describe(adapter, CONTRACT)
+    for family in FAMILIES:
+        if family.entry_hook in description.hooks:
+            adapter = family.prepare(adapter)
+    description = describe(adapter, CONTRACT)
+    premises = [f.premise for f in FAMILIES if f.premise and f.entry_hook in description.hooks]
+    return adapter, replace(description, premise=next(iter(premises), None))

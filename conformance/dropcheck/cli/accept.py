@@ -10,17 +10,17 @@ from typing import Annotated
 from msgspec.structs import replace
 from typer import Argument, Option
 
+from dropcheck.adapter.naming import refer_to
 from dropcheck.checks import CHECKS
-from dropcheck.child import DEFAULT_TIMEOUT, Died
 from dropcheck.cli import common
 from dropcheck.errors import SetupError
-from dropcheck.known import Condition, Issue, Symptom
-from dropcheck.known_file import append_issues, load_issues
-from dropcheck.messages import Survey, Surveyed
-from dropcheck.options import make_options
-from dropcheck.runner import Runner
-from dropcheck.session import select_checks
-from dropcheck.targets import refer_to
+from dropcheck.known_issues.file import append_issues, load_issues
+from dropcheck.known_issues.matching import Condition, Issue, Symptom
+from dropcheck.runner.options import make_options
+from dropcheck.runner.process import DEFAULT_TIMEOUT, Died
+from dropcheck.runner.session import select_checks
+from dropcheck.runner.target import Runner
+from dropcheck.worker.messages import Survey, Surveyed
 from dropcheck_reports.files import ensure_writable
 from dropcheck_reports.record import Result
 from dropcheck_reports.storage import load

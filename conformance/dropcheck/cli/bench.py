@@ -5,15 +5,15 @@ from typing import Annotated
 from msgspec.structs import replace
 from typer import Option
 
-from dropcheck.bench import SHAPES, time_copy
-from dropcheck.child import DEFAULT_TIMEOUT, Died
+from dropcheck.adapter.naming import source_file
 from dropcheck.cli import common
 from dropcheck.errors import SetupError
-from dropcheck.messages import Bench, Timed
-from dropcheck.options import make_options
-from dropcheck.runner import Runner
-from dropcheck.session import Session
-from dropcheck.targets import source_file
+from dropcheck.runner.options import make_options
+from dropcheck.runner.process import DEFAULT_TIMEOUT, Died
+from dropcheck.runner.session import Session
+from dropcheck.runner.target import Runner
+from dropcheck.worker.messages import Bench, Measured
+from dropcheck.worker.timing import SHAPES, time_copy
 from dropcheck_reports import terminal
 from dropcheck_reports.outputs import Outputs
 from dropcheck_reports.record import Timing
@@ -55,6 +55,6 @@ def bench(
 def _time(runner: Runner, request: Bench) -> Timing:
     name = runner.target.name
     try:
-        return replace(runner.ask(request, Timed).timing, target=name)
+        return replace(runner.ask(request, Measured).timing, target=name)
     except Died as death:
         raise SetupError(f"{name}: {death}", f"`dropcheck run {name}` finds the case.") from None

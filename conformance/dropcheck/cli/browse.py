@@ -2,8 +2,8 @@
 
 from rich.table import Table
 
+from dropcheck.adapter.registry import missing_requirements, registered
 from dropcheck.checks import CHECKS
-from dropcheck.targets import missing_requirements, registered
 from dropcheck_reports import terminal
 from dropcheck_reports.text import one_line
 

@@ -7,15 +7,15 @@ from typing import Annotated, Any
 import msgspec
 from typer import Argument, Exit, Option
 
+from dropcheck.adapter.naming import refer_to
 from dropcheck.checks import CHECKS
-from dropcheck.child import DEFAULT_TIMEOUT
 from dropcheck.cli import common
 from dropcheck.errors import SetupError
-from dropcheck.messages import Cell
-from dropcheck.options import make_options
-from dropcheck.runner import Runner
-from dropcheck.session import select_checks
-from dropcheck.targets import refer_to
+from dropcheck.runner.options import make_options
+from dropcheck.runner.process import DEFAULT_TIMEOUT
+from dropcheck.runner.session import select_checks
+from dropcheck.runner.target import Runner
+from dropcheck.worker.messages import Cell
 from dropcheck_reports import terminal
 from dropcheck_reports.record import Result, Run
 from dropcheck_reports.storage import load
@@ -90,8 +90,8 @@ def _first_failure(
 def _rerun(runner: Runner, check_id: str, dtype: str | None, case: dict[str, Any]) -> Result:
     check = CHECKS[check_id]
     fix = "Run the check afresh with `dropcheck run`."
-    if reason := runner.obstacle(check):
-        raise SetupError(f"{runner.target.name} cannot take {check.id}. {reason}", fix)
+    if obstacle := runner.obstacle(check):
+        raise SetupError(f"{runner.target.name} cannot take {check.id}. {obstacle.reason}", fix)
     dtypes = runner.dtypes(check)
     dtype = None if dtypes == [None] else dtype or runner.description.main_dtype
     if dtype not in dtypes:

@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 from dropcheck.cli import common
 from dropcheck.errors import SetupError
-from dropcheck.options import load_baseline
+from dropcheck.runner.options import load_baseline
 from dropcheck_reports.outputs import Outputs
 from dropcheck_reports.record import Run, Target
 from dropcheck_reports.storage import load

@@ -6,12 +6,12 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from dropcheck.child import DEFAULT_TIMEOUT
+from dropcheck.adapter.naming import source_file
 from dropcheck.cli import common
 from dropcheck.cli.progress import progress
-from dropcheck.options import make_options
-from dropcheck.session import Session, nothing_supported
-from dropcheck.targets import source_file
+from dropcheck.runner.options import make_options
+from dropcheck.runner.process import DEFAULT_TIMEOUT
+from dropcheck.runner.session import Session, nothing_supported
 from dropcheck_reports.outputs import Outputs
 from dropcheck_reports.verdict import Verdict
 

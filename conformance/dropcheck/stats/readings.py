@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from dropcheck.dtypes import Mask
-from dropcheck.outcomes import Power
+from dropcheck.stats.power import Power
 from dropcheck.stats.tails import log_hypergeometric
 from dropcheck_reports.evidence import Evidence
 

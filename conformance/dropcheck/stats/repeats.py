@@ -5,7 +5,7 @@ from math import comb, lgamma, log
 import numpy as np
 
 from dropcheck.dtypes import Mask
-from dropcheck.outcomes import Power
+from dropcheck.stats.power import Power
 from dropcheck.stats.readings import Reading
 
 # Many sound kernels derive a 31- or 32-bit key for each call, so repeats at that rate are allowed.

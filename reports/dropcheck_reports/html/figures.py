@@ -32,5 +32,7 @@ def _draw(item: Evidence) -> Chart | Masks | Graphs | None:
                 return mask_drawing(item)
             case GraphPair():
                 return graph_drawing(item)
+            case _:
+                return None
     except (ValueError, ArithmeticError):
         return None

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from dropcheck_reports.html.columns import Column, columns_of
 from dropcheck_reports.html.wording import MARKS, State, severity
-from dropcheck_reports.record import FAILING, FAMILIES, Check, Finding, Result, Run
+from dropcheck_reports.record import FAILING, Check, Finding, Result, Run
 
 
 class Cell:
@@ -117,5 +117,5 @@ def _checks(runs: Sequence[Run]) -> list[Check]:
         for result in run.results:
             if result.check not in checks:
                 checks[result.check] = Check(id=result.check, level="required", rule="", reason="")
-    order = {family: index for index, family in enumerate(FAMILIES)}
-    return sorted(checks.values(), key=lambda c: (order.get(c.family, len(order)), c.family))
+    families = list(dict.fromkeys(check.family for check in checks.values()))
+    return sorted(checks.values(), key=lambda check: families.index(check.family))

@@ -1,0 +1,39 @@
+"""What an adapter's author may use: the contract as Protocols, and the few names that it needs."""
+
+from dropcheck.adapter.keys import Keyed
+from dropcheck.adapter.protocols import (
+    Adapter,
+    Benchmarkable,
+    Differentiable,
+    Layer,
+    Limited,
+    MakesLayers,
+    Movable,
+    ReturnsMask,
+    SavesState,
+    SharesGenerator,
+    Threaded,
+)
+from dropcheck.dtypes import DTYPES, Array, Mask
+from dropcheck.errors import SetupError
+from dropcheck.reference.backend import Timed
+
+__all__ = [
+    "DTYPES",
+    "Adapter",
+    "Array",
+    "Benchmarkable",
+    "Differentiable",
+    "Keyed",
+    "Layer",
+    "Limited",
+    "MakesLayers",
+    "Mask",
+    "Movable",
+    "ReturnsMask",
+    "SavesState",
+    "SetupError",
+    "SharesGenerator",
+    "Threaded",
+    "Timed",
+]

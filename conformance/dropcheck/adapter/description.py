@@ -1,0 +1,115 @@
+"""Validates an adapter when it is loaded, so that mistakes show before any check runs."""
+
+import inspect
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dropcheck.adapter.keys import Keyed
+from dropcheck.adapter.traits import Traits, parse_traits
+from dropcheck.dtypes import DTYPES
+from dropcheck.errors import SetupError
+
+Signatures = dict[str, tuple[str, ...]]
+"""Hooks by name, each with its positional arguments."""
+
+
+def hooks_of(*protocols: type) -> Signatures:
+    return {
+        name: tuple(inspect.signature(method).parameters)[1:]
+        for protocol in protocols
+        for name, method in vars(protocol).items()
+        if inspect.isfunction(method) and not name.startswith("_")
+    }
+
+
+@dataclass(frozen=True)
+class Contract:
+    """All that dropcheck may call, gathered from the families of checks."""
+
+    kinds: Sequence[Signatures]
+    """The kinds of adapter. One that has the first hook of a kind must have its others too."""
+    hooks: Signatures
+
+
+class Description(Struct, frozen=True):
+    """What the parent process needs to know of an adapter that only the child loads."""
+
+    dtypes: tuple[str, ...]
+    hooks: tuple[str, ...]
+    traits: Traits
+    known_issues: str | None = None
+    premise: str | None = None
+    """A check that must hold for any other to mean anything on this target."""
+
+    @property
+    def main_dtype(self) -> str:
+        """The dtype that gets the longest samples, and the checks that run only once."""
+        return "float32" if "float32" in self.dtypes else self.dtypes[0]
+
+
+def describe(adapter: object, contract: Contract) -> Description:
+    hooks = tuple(name for name in contract.hooks if getattr(adapter, name, None) is not None)
+    kinds = [kind for kind in contract.kinds if next(iter(kind)) in hooks] or contract.kinds[:1]
+    for name in (name for kind in kinds for name in kind):
+        if name not in hooks:
+            raise SetupError(
+                f"It is not an adapter: it has no `{name}` hook.",
+                _missing_hook_hint(adapter, name, contract.hooks[name]),
+            )
+    for name in hooks:
+        _check_signature(name, contract.hooks[name], getattr(adapter, name))
+    known_issues = getattr(adapter, "known_issues", None)
+    if not isinstance(known_issues, str | os.PathLike | None):
+        raise SetupError(
+            f"`known_issues` must be a path, not {type(known_issues).__name__}.",
+            "Point it at a known-issues TOML file.",
+        )
+    traits = parse_traits(getattr(adapter, "traits", {}))
+    return Description(
+        dtypes=_dtypes(getattr(adapter, "dtypes", ("float32",))),
+        hooks=hooks,
+        traits=replace(traits, keyed_by_adapter=True) if isinstance(adapter, Keyed) else traits,
+        known_issues=None if known_issues is None else os.fspath(known_issues),
+    )
+
+
+def _signature(name: str, arguments: Sequence[str]) -> str:
+    return f"def {name}({', '.join(('self', *arguments))})"
+
+
+def _missing_hook_hint(adapter: object, name: str, arguments: Sequence[str]) -> str:
+    if inspect.isroutine(adapter):
+        return "To test a torch function, name `dropcheck_adapters.torch.wrap(function)` instead."
+    return f"Add `{_signature(name, arguments)}`. `dropcheck init` writes a whole example."
+
+
+def _check_signature(name: str, arguments: Sequence[str], hook: object) -> None:
+    fix = f"Define it as `{_signature(name, arguments)}`."
+    if not callable(hook):
+        raise SetupError(f"`{name}` must be a method, not {type(hook).__name__}.", fix)
+    try:
+        signature = inspect.signature(hook)
+    except (TypeError, ValueError):
+        return  # Native callables may have no signature to check.
+    try:
+        signature.bind(*arguments)
+    except TypeError as error:
+        raise SetupError(f"`{name}` has the wrong parameters: {error}.", fix) from None
+
+
+def _dtypes(declared: object) -> tuple[str, ...]:
+    entries = [declared] if isinstance(declared, str) else declared
+    if not isinstance(entries, tuple | list) or not entries:
+        raise SetupError(
+            f"`dtypes` must be a tuple of names, not {declared!r}.",
+            'For example: dtypes = ("float32", "float16")',
+        )
+    names = [str(getattr(entry, "__name__", entry)).strip().lower() for entry in entries]
+    for name in names:
+        if name not in DTYPES:
+            raise SetupError(f"Unknown dtype {name!r}.", f"Choose from: {', '.join(DTYPES)}.")
+    return tuple(dict.fromkeys(names))

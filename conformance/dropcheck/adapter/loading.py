@@ -1,0 +1,106 @@
+"""Loads a target. This runs the user's code, so only a worker calls it."""
+
+import importlib
+import inspect
+import re
+import sys
+import traceback
+from importlib import metadata
+from pathlib import Path
+from types import ModuleType
+
+import cloudpickle
+
+from dropcheck.adapter.naming import TargetRef, is_file
+from dropcheck.adapter.registry import missing_requirements, registered
+from dropcheck.errors import SetupError
+from dropcheck_reports.errors import DropcheckError, suggest
+from dropcheck_reports.files import read_text
+from dropcheck_reports.text import one_line
+
+
+def load_adapter(target: TargetRef) -> object:
+    entry = None if target.pickled or ":" in target.name else registered()[target.name]
+    try:
+        if target.pickled:
+            found = cloudpickle.loads(target.pickled)
+        else:
+            found = entry.load() if entry else _find(target.name)
+        found = getattr(found, "dropcheck_adapter", found)
+        return _instantiate(found) if inspect.isclass(found) else found
+    except DropcheckError:
+        raise
+    except BaseException as error:
+        raise _load_error(error, entry) from None
+
+
+def _instantiate(kind: type) -> object:
+    try:
+        inspect.signature(kind).bind()
+    except TypeError as error:
+        raise SetupError(
+            f"{kind.__name__}() cannot be made without arguments: {error}.",
+            "Give them defaults, or make an instance in the file and name that.",
+        ) from None
+    except ValueError:
+        pass  # A native class with no signature.
+    return kind()
+
+
+def _find(name: str) -> object:
+    source, _, attribute = name.rpartition(":")
+    if is_file(source):
+        module = _import_file(Path(source).expanduser())
+    else:
+        sys.path.append(str(Path.cwd()))
+        module = importlib.import_module(source)
+    found: object = module
+    for part in attribute.split("."):
+        if not hasattr(found, part):
+            adapters = [key for key, value in vars(module).items() if _has_forward(value)]
+            listing = f"It defines: {', '.join(adapters)}." if adapters else "Define it there."
+            raise SetupError(f"{source} has no {attribute!r}.", suggest(part, adapters, listing))
+        found = getattr(found, part)
+    return found
+
+
+def _has_forward(value: object) -> bool:
+    return inspect.getattr_static(value, "forward", None) is not None
+
+
+def _import_file(path: Path) -> ModuleType:
+    source, path = read_text(path), path.resolve()
+    packages: list[str] = []
+    root = path.parent
+    while (root / "__init__.py").exists() and root.name.isidentifier():
+        packages.insert(0, root.name)
+        root = root.parent
+    # As for a script, its neighbours are importable; and so is the package it is part of.
+    sys.path[:0] = [str(root)] if packages else [str(path.parent)]
+    sys.path += [str(path.parent), str(Path.cwd())]
+    stem = re.sub(r"\W", "_", path.stem)
+    module = ModuleType(".".join([*packages, stem]) if packages else f"dropcheck_target_{stem}")
+    module.__file__, module.__package__ = str(path), ".".join(packages)
+    sys.modules[module.__name__] = module
+    # Compiled afresh: cached bytecode can miss an edit made within the same second.
+    exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _load_error(error: BaseException, entry: metadata.EntryPoint | None) -> SetupError:
+    if isinstance(error, ModuleNotFoundError):
+        needed = missing_requirements(entry) if entry else []
+        return SetupError(
+            f"The module {error.name!r} is not installed.",
+            f"Run `pip install {' '.join(needed)}`."
+            if needed
+            else f"Check its spelling, or install it for {sys.executable}.",
+        )
+    if isinstance(error, SyntaxError):
+        cause, place = f"SyntaxError: {error.msg}", f"{error.filename}, line {error.lineno}"
+    else:
+        cause = one_line(traceback.format_exception_only(error)[0])[:400]
+        frames = traceback.extract_tb(error.__traceback__)
+        frame = next(f for f in reversed(frames) if not f.filename.startswith("<"))
+        place = f"{frame.filename}, line {frame.lineno}"
+    return SetupError(f"Loading it raised {cause}", f"Mend the error at {place}.")

@@ -1,0 +1,72 @@
+"""The hooks of a dropout adapter. docs/adapters.md explains each.
+
+An adapter need not import or inherit these. They are what dropcheck validates it against, and
+they let a type checker do the same.
+"""
+
+from typing import Any, Protocol
+
+from dropcheck.dtypes import Array
+from dropcheck.reference.backend import Timed
+
+
+class Adapter(Protocol):
+    """The two hooks that every dropout kernel needs. All the others are optional."""
+
+    def forward(self, x: Array, p: float, training: bool, /) -> tuple[Array, Any]:
+        """Return the output, and whatever the backward will need."""
+
+    def seed(self, seed: int, /) -> None:
+        """The same seed must give the same sequence of masks."""
+
+
+class Differentiable(Protocol):
+    def backward(self, saved: Any, dy: Array, /) -> Array:
+        """The gradient of the forward that returned `saved`, which may come more than once."""
+
+
+class ReturnsMask(Protocol):
+    def returned_mask(self, saved: Any, /) -> Array | None:
+        """The op's own mask, non-zero where kept, or None if it has none in this mode."""
+
+
+class SavesState(Protocol):
+    def get_rng_state(self) -> Any: ...
+
+    def set_rng_state(self, state: Any, /) -> None: ...
+
+
+class SharesGenerator(Protocol):
+    def draw_global(self) -> Array:
+        """A few numbers from the generator that the rest of the framework uses."""
+
+
+class Threaded(Protocol):
+    def set_threads(self, count: int | None, /) -> None:
+        """None restores the framework's own choice."""
+
+
+class Layer(Protocol):
+    def forward(self, x: Array, training: bool, /) -> tuple[Array, Any]:
+        """What it saves goes to the adapter's `backward`."""
+
+    def set_p(self, p: float, /) -> None: ...
+
+
+class MakesLayers(Protocol):
+    def create_layer(self, p: float, /) -> Layer: ...
+
+
+class Limited(Protocol):
+    def refuses(self, shapes: dict[str, tuple[int, ...]], dtype: str, /) -> str | None:
+        """Why the kernel does not take operands of these shapes, or None if it does."""
+
+
+class Movable(Protocol):
+    def use_device(self, device: str, /) -> None:
+        """Move to that device, or raise."""
+
+
+class Benchmarkable(Protocol):
+    def prepare_benchmark(self, x: Array, p: float, /) -> tuple[Timed, Timed | None, str]:
+        """A forward and a backward that convert no arrays, and words on what they include."""

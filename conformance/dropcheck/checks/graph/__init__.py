@@ -1,0 +1,6 @@
+"""An optimiser removes the dropout that does nothing, and no other."""
+
+from dropcheck.checks.kit.family import Family
+from dropcheck.graphs import BuildsGraphs, OptimisesErnie
+
+FAMILY = Family(name="graph", position=70, judges=BuildsGraphs, calls=[OptimisesErnie])

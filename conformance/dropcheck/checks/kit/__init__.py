@@ -1,0 +1,1 @@
+"""What checks are written with. Nothing here is a rule."""

@@ -1,0 +1,168 @@
+"""Comparisons with the reference that say what was expected and what came."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import ceil, floor
+from typing import Any
+
+import numpy as np
+
+from dropcheck import reference
+from dropcheck.adapter.traits import DEFAULT_RATE_STEP, Shape, Traits
+from dropcheck.checks.kit.outcomes import Violation
+from dropcheck.checks.kit.subject import Pass, Subject
+from dropcheck.dtypes import Array, Mask, bits, limits
+from dropcheck.inputs.cases import Call
+from dropcheck.inputs.tensors import Tensor, nonzero
+
+_CHUNK = 1 << 20
+_FLOAT32_ROUNDING = 2.0**-24
+
+
+def rounding(dtype: np.dtype[Any]) -> float:
+    """The largest relative error of one rounding: half an ulp."""
+    return float(limits(dtype).eps) / 2
+
+
+def tolerance(dtype: np.dtype[Any], p: float, probe_only: bool = False) -> float:
+    """The relative error allowed in a kept value; docs/spec.md derives it."""
+    # In the dtype: 1-p, its reciprocal, the product, and the reference's own product.
+    roundings = 4 + 4 * probe_only
+    p_as_float32 = abs(float(np.float32(p)) - p) / (1 - p) if p < 1 else 0.0
+    first_order = roundings * rounding(dtype) + 3 * _FLOAT32_ROUNDING + p_as_float32
+    return first_order * (1 + 2 * first_order)
+
+
+def expect_output(subject: Subject, done: Pass) -> None:
+    """The output is the reference's under the mask that it shows."""
+    expect_dropout(subject, done.x.values, done.y, done.keep, done.p, done.training, "y")
+
+
+def expect_gradient(subject: Subject, done: Pass, dy: Tensor, keep: Mask | None = None) -> None:
+    """Run the backward: it must be the reference's under the forward's mask."""
+    dx = subject.backward(done.saved, dy.array)
+    keep = done.keep if keep is None else keep
+    expect_dropout(subject, dy.values, dx, keep, done.p, done.training, "dx")
+
+
+def expect_dropout(
+    subject: Subject, source: Array, got: Array, keep: Mask, p: float, training: bool, name: str
+) -> None:
+    violations = []
+    for scale_p in _scale_candidates(subject.traits, p):
+        try:
+            return _compare(subject.traits, source, got, keep, scale_p, training, name)
+        except Violation as violation:
+            violations.append(violation)
+    raise violations[0]
+
+
+def _scale_candidates(traits: Traits, p: float) -> list[float]:
+    """A kernel may scale by the p that it was given, or by the one that its threshold gives."""
+    if p in (0, 1):
+        return [p]
+    step = traits.rate_step
+    # The default step stands for thresholds of 23 bits and of 24.
+    steps = (step, step / 2) if step == DEFAULT_RATE_STEP else (step,)
+    rounded = (to_whole(p / step) * step for step in steps for to_whole in (floor, ceil))
+    return list(dict.fromkeys([p, *(q for q in rounded if q < 1)]))
+
+
+def _compare(
+    traits: Traits, source: Array, got: Array, keep: Mask, p: float, training: bool, name: str
+) -> None:
+    allowed = tolerance(source.dtype, p, traits.probe_only)
+    flat = [np.reshape(array, -1) for array in (source, got, keep)]
+    for start in range(0, source.size, _CHUNK):
+        x, y, kept = (array[start : start + _CHUNK] for array in flat)
+        if training:
+            wanted = reference.apply_mask(x, kept, p, scaling=traits.scaling)
+        else:
+            wanted = reference.infer(x, p, scaling=traits.scaling)
+        differ = np.flatnonzero(bits(wanted) != bits(y))
+        if differ.size == 0:
+            continue
+        want, have = wanted[differ].astype(np.float64), y[differ].astype(np.float64)
+        wrong = differ[~(np.abs(have - want) <= allowed * np.abs(want))]
+        if wrong.size:
+            raise _mismatch(name, source.shape, start, wrong, x, y, wanted)
+        if source.dtype == np.float64 and not traits.probe_only:
+            _expect_one_scale(name, wanted, y)
+
+
+def _mismatch(
+    name: str, shape: Shape, start: int, wrong: Array, x: Array, y: Array, wanted: Array
+) -> Violation:
+    misplaced = wrong[nonzero(y[wrong]) != nonzero(wanted[wrong])]
+    unbounded = wrong[~np.isfinite(y[wrong].astype(np.float64))]
+    if unbounded.size:
+        code, index, problem = "not-finite", unbounded[0], "is not finite"
+    elif name == "dx" and misplaced.size:
+        code, index, problem = "wrong-mask", misplaced[0], "does not follow the forward's mask"
+    else:
+        code, index, problem = "wrong-value", wrong[0], "is not the reference's value"
+    source = f"{'dy' if name == 'dx' else 'x'} = {_show(x[index])}"
+    return Violation(
+        code,
+        f"{element(name, shape, start + int(index))} {problem} for {source}",
+        expected=_show(wanted[index]),
+        observed=_show(y[index]),
+    )
+
+
+def _expect_one_scale(name: str, wanted: Array, got: Array) -> None:
+    """The scale may have float32 precision, but float64 data must not pass through float32."""
+    kept = wanted != 0
+    ratios = got[kept] / wanted[kept]
+    if ratios.size and (spread := float(np.ptp(ratios))) > 16 * rounding(got.dtype):
+        raise Violation(
+            "lost-precision",
+            f"{name} has lost float64 precision",
+            expected="one scale for every kept element",
+            observed=f"scales that differ by {spread:.2g}",
+        )
+
+
+def expect_same_bits(wanted: Array, got: Array, code: str, name: str, problem: str) -> None:
+    differ = bits(wanted) != bits(got)
+    if differ.any():
+        index = int(np.argmax(differ))
+        raise Violation(
+            code,
+            f"{element(name, wanted.shape, index)} {problem}",
+            expected=_show(wanted.reshape(-1)[index]),
+            observed=_show(got.reshape(-1)[index]),
+        )
+
+
+def expect_same_mask(wanted: Mask, got: Mask, code: str, problem: str) -> None:
+    if differ := int(np.count_nonzero(wanted != got)):
+        index = int(np.argmax(wanted != got))
+        states = ("kept", "dropped") if np.reshape(wanted, -1)[index] else ("dropped", "kept")
+        raise Violation(
+            code,
+            f"{problem} ({differ:,} of {got.size:,} elements differ)",
+            expected=f"{element('element ', got.shape, index)} {states[0]}",
+            observed=f"it {states[1]}",
+        )
+
+
+@contextmanager
+def during(moment: str, call: Call | None = None, **facts: object) -> Iterator[None]:
+    """Say at which point of a longer case a violation came."""
+    try:
+        yield
+    except Violation as violation:
+        violation.args = (f"{moment}: {violation}",)
+        violation.facts = {**(call.own_facts() if call else {}), **facts, **violation.facts}
+        raise
+
+
+def element(name: str, shape: Shape, flat_index: int) -> str:
+    index = np.unravel_index(flat_index, shape) if shape else ()
+    return f"{name}[{', '.join(str(int(i)) for i in index)}]"
+
+
+def _show(value: Any) -> str:
+    digits = {2: 5, 4: 9, 8: 17}[value.dtype.itemsize]
+    return f"{float(value):.{digits}g}"

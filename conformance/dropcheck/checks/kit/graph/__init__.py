@@ -1,0 +1,1 @@
+"""What graph checks are written with."""

@@ -1,0 +1,57 @@
+"""Sequences of calls that checks of several families make."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from dropcheck.checks.kit.definition import Budget
+from dropcheck.checks.kit.expect import expect_output
+from dropcheck.checks.kit.statistical import refute_if_gross
+from dropcheck.checks.kit.subject import Pass, Subject
+from dropcheck.dtypes import Array
+from dropcheck.inputs.cases import Call, Repeated
+from dropcheck.stats.rates import rate_reading
+
+
+def disturb(subject: Subject, seed: int) -> None:
+    """Move the generator elsewhere, and leave any buffer of numbers partly used."""
+    subject.seed(subject.traits.fit_seed(seed + 1))
+    traits = subject.traits
+    subject.run(Call(shape=traits.fit_shape((7,)), p=traits.fit_p(0.3), seed=0))
+
+
+def trace(subject: Subject, calls: Iterable[Call]) -> list[str]:
+    """A digest of two masks for each call, after seeding with the call's own seed."""
+    return [
+        hashlib.sha256(
+            np.packbits([subject.start(call).keep, subject.run(call).keep]).data
+        ).hexdigest()[:16]
+        for call in calls
+    ]
+
+
+def expect_plausible(subject: Subject, done: Pass) -> None:
+    """The output has the scale of its p, and nothing like the rate of another."""
+    expect_output(subject, done)
+    if done.training and done.p > 0:
+        keep = subject.traits.narrow(done.keep)
+        kept = int(np.count_nonzero(keep))
+        refute_if_gross(rate_reading(kept, keep.size, done.p, subject.traits.rate_step))
+
+
+def many_elements(budget: Budget, p: float) -> Repeated:
+    """Enough draws to meet a random number that sits exactly on the boundary."""
+    size = min(1 << 20, budget.profile.max_size)
+    calls = max(round(160 * budget.profile.effort / budget.profile.stride), 1)
+    return Repeated(shape=(size,), p=p, seed=budget.seed(), calls=calls)
+
+
+def repeat_forward(subject: Subject, case: Repeated) -> Iterator[tuple[Array, Array]]:
+    """The input's values and the output, for each of the case's calls."""
+    done = subject.start(case)
+    x = done.x
+    yield x.values, done.y
+    for _ in range(case.calls - 1):
+        np.copyto(x.array, x.values)
+        yield x.values, subject.forward(x.array, case.p, case.training)[0]

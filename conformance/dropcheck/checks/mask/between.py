@@ -1,0 +1,227 @@
+"""Independence between the masks of different calls."""
+
+from collections.abc import Iterator
+from itertools import cycle
+from typing import Any, Self
+
+import numpy as np
+from msgspec.structs import asdict, replace
+
+from dropcheck.adapter.traits import LAYOUTS, Layout, Traits
+from dropcheck.checks.kit.definition import Budget, Cases
+from dropcheck.checks.kit.pictures import lag_series, mask_picture, rate_series
+from dropcheck.checks.kit.sampling import Probe, sample
+from dropcheck.checks.kit.shifts import compare_shifted, joined
+from dropcheck.checks.kit.statistical import LARGE, MEDIUM, affordable, statistical, stream, streams
+from dropcheck.checks.kit.strategies import MODEL_SHAPES, SHAPES, SMALL_SIZES
+from dropcheck.checks.kit.subject import Subject
+from dropcheck.dtypes import Mask
+from dropcheck.inputs.cases import Dimensions, Probability, Stream
+from dropcheck.stats import groups
+from dropcheck.stats.lags import find_start, scan_lags
+from dropcheck.stats.power import correlation_power
+from dropcheck.stats.readings import Measurement, Reading, Table, extreme, extreme_pair, strongest
+from dropcheck.stats.repeats import repeats
+
+_EARLY_CALLS = 16
+_STREAM_COLUMNS = 256
+
+
+def _call_regimes(budget: Budget) -> Iterator[Stream]:
+    yield stream(budget, (1 << 15,), 0.1, 32, 8, seed=1)
+    for p in 0.3, 0.5, 0.9, 0.02, 0.98:
+        yield stream(budget, (1 << 15,), p, 16, 4)
+    for size, p in (64, 0.1), (1, 0.3), (3, 0.7), (1027, 0.3):
+        yield stream(budget, (size,), p, 2000 if size < 100 else 500, 256)
+    for shape in budget.some([*((size,) for size in SMALL_SIZES[1:33]), *SHAPES[5::2]]):
+        yield stream(budget, shape, 0.4, 120, 120)
+    for shape in budget.some(MODEL_SHAPES):
+        yield stream(budget, shape, 0.3, 2, 2)
+    for layout in LAYOUTS[1:]:
+        yield stream(budget, (24, 40), 0.3, 8, 4, layout=layout)
+    for between in "eval", "p=0", "empty":
+        yield stream(budget, (32, 32), 0.3, 16, 8, between=between)
+    for size in affordable(budget, MEDIUM, LARGE):
+        yield stream(budget, (size,), 0.3, 2, 2)
+
+
+def _successive(rows: Mask, gap: int) -> Iterator[tuple[Mask, Mask]]:
+    """The pairs of calls `gap` apart, in two sets in which no call comes twice."""
+    for parity in 0, 1:
+        earlier = np.arange(len(rows) - gap)
+        earlier = earlier[earlier // gap % 2 == parity]
+        if earlier.size:
+            yield rows[earlier], rows[earlier + gap]
+
+
+@statistical(
+    "mask.calls",
+    reason="A generator that is reseeded, or advanced too little, trains on the same sub-network.",
+    cases=Cases(_call_regimes, streams(1 << 17, fewest=4)),
+    weakened_by=["keyed_by_adapter"],
+)
+def calls(subject: Subject, case: Stream) -> Measurement:
+    """The masks of different calls are independent, as a whole and at each position."""
+    rows = sample(subject, case)
+    i, j, table, tests = extreme_pair(rows[:_EARLY_CALLS])
+    what = f"The masks of calls {case.skip + i} and {case.skip + j}"
+    readings = [table.dependence("two-calls", tests, what)]
+    mirrored = Table.of(rows[0:-1:2], rows[1::2, ::-1])
+    readings.append(mirrored.dependence("mirrored", 1, "A mask and the next one, read backwards,"))
+    for gap in 1, 2:
+        what = "successive calls" if gap == 1 else f"calls {gap} apart"
+        for a, b in _successive(rows, gap):
+            readings.append(Table.of(a, b).dependence("successive", 1, f"The masks of {what}"))
+            if len(a) >= 16:
+                index, table = extreme((a & b).sum(axis=0), a.sum(axis=0), b.sum(axis=0), len(a))
+                where = f"At element {index}, {what}"
+                readings.append(table.dependence("one-position", case.size, where, index=index))
+    power = correlation_power(rows.size / 2, 16, "between successive calls")
+    return Measurement(strongest(readings), power, lambda: [mask_picture(rows)])
+
+
+def _shift_regimes(budget: Budget) -> Iterator[Stream]:
+    yield stream(budget, (1 << 15,), 0.3, 16, 2)
+    for size, p in (1000, 0.1), (4099, 0.5), (65_539, 0.8):
+        yield stream(budget, (size,), p, 4, 4)
+    # An offset that is rounded down reuses only the last few numbers of a call.
+    for size, p in zip((2, 5, 6, 7, 13, 33, 66, 127, 257, 1025), cycle((0.3, 0.6))):
+        yield stream(budget, (size,), p, 300, 128)
+    # At one half, a kernel may take a bit for each element, and advance by whole words.
+    yield stream(budget, (135,), 0.5, 128, 128)
+    yield stream(budget, (16, 8, 12), 0.3, 8, 4)
+    for shape in budget.some([*SHAPES[13::2], *MODEL_SHAPES[6:14]]):
+        yield stream(budget, shape, 0.3, 4, 4)
+    for layout in LAYOUTS[1:]:
+        yield stream(budget, (24, 40), 0.3, 4, 4, layout=layout)
+    for size in affordable(budget, MEDIUM, LARGE):
+        yield stream(budget, (size,), 0.3, 1, 2)
+
+
+def _reused_stretch(earlier: Mask, later: Mask) -> Reading:
+    """For masks too large for an FFT: test the shift at which the later one's start is found."""
+    start = max(find_start(later, within=earlier), 0)
+    table = Table.of(earlier[start:], later[: later.size - start])
+    what = f"The masks of successive calls, shifted by {-start:,},"
+    return table.dependence("dependent", earlier.size, what, shift=-start)
+
+
+@statistical(
+    "mask.shifted",
+    reason="A counter that advances by less than a call used makes the next mask a shifted copy.",
+    cases=Cases(_shift_regimes, streams(1 << 16, fewest=2)),
+    weakened_by=["keyed_by_adapter"],
+)
+def shifted(subject: Subject, case: Stream) -> Measurement:
+    """A mask is independent of the masks before it at every shift."""
+    rows = sample(subject, case)
+    if case.size > 2 * MEDIUM:
+        return Measurement([_reused_stretch(rows[0], rows[1])])
+    pairs = [(a, b, "The masks of successive calls") for a, b in _successive(rows, 1)]
+    if case.calls > 2:
+        early, late = np.array_split(rows, 2)
+        pairs.append((*joined(early, late), "Earlier and later masks"))
+    return compare_shifted(pairs)
+
+
+class Alternation(Stream, frozen=True, kw_only=True):
+    """Each call is followed by one of another shape, p, layout or dtype."""
+
+    other_shape: Dimensions
+    other_p: Probability
+    other_layout: Layout = "contiguous"
+    other_dtype: bool = False
+    """Whether the second call is in the next of the target's dtypes."""
+
+    def fitted(self, traits: Traits) -> Self | None:
+        case = super().fitted(traits)
+        return case and replace(
+            case,
+            other_p=traits.fit_p(self.other_p),
+            other_layout=traits.fit_layout(self.other_layout),
+        )
+
+
+def _alternations(budget: Budget) -> Iterator[Alternation]:
+    for shape, other_shape, other_p in (
+        ((4096,), (4096,), 0.4),
+        ((4096,), (1500,), 0.3),
+        ((1500,), (40_000,), 0.3),
+        ((64, 32), (32, 64), 0.3),
+        ((61,), (9000,), 0.6),
+    ):
+        first = stream(budget, shape, 0.3, 16, 8)
+        yield Alternation(**asdict(first), other_shape=other_shape, other_p=other_p)
+    paths: list[dict[str, Any]] = [{"other_layout": layout} for layout in LAYOUTS[1:]]
+    for path in *paths, {"other_dtype": True}:
+        first = stream(budget, (32, 64), 0.3, 4, 4)
+        yield Alternation(**asdict(first), other_shape=first.shape, other_p=first.p, **path)
+
+
+@statistical(
+    "mask.mixed",
+    reason="A generator kept for each shape, p or code path gives two layers the same numbers.",
+    cases=Cases(_alternations),
+    weakened_by=["keyed_by_adapter"],
+)
+def mixed(subject: Subject, case: Alternation) -> Measurement:
+    """Calls that differ in shape, p, layout or dtype get independent masks."""
+    dtypes = subject.description.dtypes
+    other_dtype = dtypes[(dtypes.index(subject.dtype.name) + case.other_dtype) % len(dtypes)]
+    one = Probe(subject, case.shape, case.layout)
+    other = Probe(subject.in_dtype(other_dtype), case.other_shape, case.other_layout)
+    subject.seed(case.seed)
+    drawn = [(one.mask(case.p), other.mask(case.other_p)) for _ in range(case.skip + case.calls)]
+    a, b = (np.stack(side) for side in zip(*drawn[case.skip :], strict=True))
+    what = f"Masks of {case.shape} at p={case.p:g} and {case.other_shape} at p={case.other_p:g}"
+    if case.other_layout != case.layout or case.other_dtype:
+        what += f" ({case.other_layout}, {other_dtype})"
+    # The first two stand alone as well: a workspace grows, and may restart the stream, only once.
+    pairs = (a, b), (a[1:], b[:-1]), joined(a, b), (a[:1], b[:1])
+    return compare_shifted((first, second, what) for first, second in pairs)
+
+
+def _long_streams(budget: Budget) -> Iterator[Stream]:
+    profile = budget.profile
+    yield Stream(shape=(_STREAM_COLUMNS,), p=0.3, seed=budget.seed(), calls=profile.max_calls)
+    # Long in elements rather than calls: past 2^26 of them by default.
+    count = max(min(round(1100 * profile.effort), profile.max_calls // 8), 16)
+    yield Stream(shape=(1 << 16,), p=0.7, seed=budget.seed(), calls=count)
+
+
+def _late_dependence(rows: Mask, skip: int) -> Iterator[Reading]:
+    kept, both = rows.sum(axis=1), (rows[:-1] & rows[1:]).sum(axis=1)
+    index, table = extreme(both, kept[:-1], kept[1:], rows.shape[1])
+    what = f"The masks of calls {skip + index:,} and {skip + index + 1:,}"
+    yield table.dependence("successive", both.size, what)
+    for start in range(0, len(rows), step := max(len(rows) // 8, 2)):
+        what = f"From call {skip + start:,}, successive masks"
+        for a, b in _successive(rows[start : start + step], 1):
+            yield Table.of(a, b).dependence("successive", 1, what)
+
+
+@statistical(
+    "mask.stream",
+    reason="A narrow counter wraps, and a pool of masks runs out, only after many calls.",
+    cases=Cases(_long_streams),
+    weakened_by=["keyed_by_adapter"],
+)
+def long_stream(subject: Subject, case: Stream) -> Measurement:
+    """Over a long run of calls, masks do not come round again and the rate does not drift."""
+    rows = sample(subject, case, _STREAM_COLUMNS)
+    # The longest lags have so few pairs that one chance repeat of a 32-bit key would count.
+    scan = scan_lags(rows[:, :32].T.copy(), case.calls - max(min(case.calls // 16, 256), 1))
+    kept = rows.sum(axis=1)
+    readings = [
+        scan.table.dependence("repeats", scan.tests, f"Calls {scan.lag:,} apart", lag=scan.lag),
+        *groups.single(kept, rows.shape[1], "one-call", "call", start=case.skip),
+        *groups.stretches(kept, rows.shape[1], "call", start=case.skip),
+        *_late_dependence(rows, case.skip),
+        repeats(rows, subject.traits.likeliest(case.p), "Different calls"),
+    ]
+    where = f"between calls up to {case.calls // 2:,} apart"
+    return Measurement(
+        strongest(readings),
+        correlation_power(32 * case.calls / 3, 4 * scan.tests, where),
+        lambda: [lag_series(scan, "distance in calls"), rate_series(rows, 0, "call")],
+    )

@@ -1,0 +1,201 @@
+"""The arithmetic of the forward, and the memory that it may touch."""
+
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+from hypothesis import strategies as st
+from msgspec.structs import asdict
+
+from dropcheck.checks.kit import strategies
+from dropcheck.checks.kit.definition import Budget, Cases, check
+from dropcheck.checks.kit.expect import during, expect_dropout, expect_output, expect_same_bits
+from dropcheck.checks.kit.needs import REAL_VALUES, trait
+from dropcheck.checks.kit.outcomes import Violation
+from dropcheck.checks.kit.routines import many_elements, repeat_forward
+from dropcheck.checks.kit.statistical import refute_if_gross
+from dropcheck.checks.kit.subject import Subject
+from dropcheck.dtypes import Array, Mask, bits
+from dropcheck.inputs.cases import Call, Repeated, Script
+from dropcheck.inputs.tensors import Tensor, nonzero
+from dropcheck.stats.rates import rate_reading
+from dropcheck.stats.readings import Table
+
+_all_values = st.sampled_from(("plain", "wide", "zeros"))
+
+
+def _scaled_cases(budget: Budget) -> Iterator[Call]:
+    yield from strategies.every_size(budget, 0.3, 0.05)
+    yield from strategies.every_p(budget)
+    for values in "zeros", "wide":
+        yield Call(shape=(8, 515), p=0.3, seed=budget.seed(), values=values)
+    yield from strategies.large(budget, 0.3)
+
+
+@check(
+    "values.scaled",
+    reason="The scale keeps the expected output equal to the input.",
+    cases=Cases(_scaled_cases, strategies.calls(values=_all_values)),
+    weakened_by=["rate_step"],
+)
+def scaled(subject: Subject, case: Call) -> None:
+    """Each output is zero or the reference's value, in the input's shape and dtype."""
+    expect_output(subject, subject.start(case))
+
+
+def _layout_cases(budget: Budget) -> Iterator[Call]:
+    yield from strategies.every_layout(budget, 0.3, 0.1)
+    yield from strategies.large_layouts(budget, 0.3)
+
+
+@check(
+    "values.layouts",
+    reason="A kernel that walks raw memory reads the wrong elements of a view.",
+    cases=Cases(_layout_cases, strategies.any_layout()),
+    needs=[REAL_VALUES],
+    weakened_by=["in_place"],
+)
+def layouts(subject: Subject, case: Call) -> None:
+    """The output is right when the input is permuted, stepped, offset or broadcast."""
+    scaled(subject, case)
+
+
+@check(
+    "values.degenerate",
+    reason="Empty batches and scalars occur, and break launch sizes and shape arithmetic.",
+    cases=Cases(
+        lambda budget: (
+            Call(shape=shape, p=p, seed=budget.seed())
+            for shape, p in product((*strategies.EMPTY_SHAPES, (), (), (1, 1, 1)), (0.3, 0.1, 0.9))
+        )
+    ),
+)
+def degenerate(subject: Subject, case: Call) -> None:
+    """Empty and 0-d tensors are accepted, and keep their shape and dtype."""
+    scaled(subject, case)
+
+
+def _p_one_cases(budget: Budget) -> Iterator[Repeated]:
+    calls = (
+        *budget.some(strategies.every_size(budget, 1.0, values="wide")),
+        *budget.some(strategies.every_layout(budget, 1.0, values="zeros")),
+        *(Call(shape=shape, p=1.0, seed=0) for shape in ((), (0,))),
+    )
+    yield from (Repeated(**asdict(call)) for call in calls)
+    yield many_elements(budget, 1.0)
+
+
+@check(
+    "values.p_one",
+    reason="The scale 1/(1-p) is infinite there, and infinity times zero is NaN.",
+    cases=Cases(_p_one_cases),
+    needs=[trait("accepts_p_one", True, "The target declares that it refuses p=1.")],
+)
+def p_one(subject: Subject, case: Repeated) -> None:
+    """At p=1 every output is zero."""
+    for x, y in repeat_forward(subject, case):
+        if nonzero(y).any():
+            expect_dropout(subject, x, y, np.zeros(x.shape, np.bool_), 1.0, True, "y")
+
+
+def _expect_untouched(tensor: Tensor, name: str, hook: str, may_write: bool) -> None:
+    if not may_write:
+        expect_same_bits(tensor.values, tensor.array, "overwritten", name, f"was changed by {hook}")
+    if tensor.margin_was_written():
+        raise Violation("out-of-bounds", f"{hook} wrote to the memory around {name}")
+
+
+def _input_cases(budget: Budget) -> Iterator[Call]:
+    yield from strategies.every_size(budget, 0.6)
+    yield from strategies.every_layout(budget, 0.6)
+    for shape, (p, training) in product(((37,), (8, 8)), ((0.0, True), (1.0, True), (0.3, False))):
+        yield Call(shape=shape, p=p, seed=budget.seed(), training=training)
+    yield from strategies.large(budget, 0.6, up_to=5 << 20)
+
+
+@check(
+    "values.inputs",
+    reason="The input feeds other branches, such as a residual, and may be a view of more.",
+    cases=Cases(_input_cases, strategies.any_layout(training=st.booleans()), share=0.5),
+    needs=[REAL_VALUES],
+    weakened_by=["in_place"],
+)
+def inputs(subject: Subject, case: Call) -> None:
+    """Neither x nor dy is written to, unless declared in place, nor the memory around them."""
+    in_place = subject.traits.in_place
+    done = subject.start(case)
+    _expect_untouched(done.x, "x", "forward", in_place)
+    if subject.has("backward"):
+        dy = subject.gradient(case)
+        subject.backward(done.saved, dy.array)
+        _expect_untouched(dy, "dy", "backward", in_place)
+        _expect_untouched(done.x, "x", "backward", in_place)
+
+
+def _output_cases(budget: Budget) -> Iterator[Script]:
+    for size in 8, 37, 4096, min(300_000, budget.profile.max_size):
+        yield strategies.script(budget.seed(), (size, 0.3), repeat=3)
+    yield strategies.script(budget.seed(), (64, 0.3), (16, 0.0), (16, 0.0), (64, 1.0), (32, 0.3))
+    yield strategies.script(budget.seed(), (32, 0.3), repeat=70)
+    evaluation = Call(shape=(4, 8), p=0.3, seed=0, training=False)
+    yield Script(seed=budget.seed(), calls=(evaluation,), repeat=2)
+    yield strategies.script(budget.seed(), (strategies.big_size(budget), 0.3), repeat=2)
+
+
+@check(
+    "values.outputs",
+    reason="A reused output buffer looks right until something holds on to two results.",
+    cases=Cases(_output_cases, strategies.scripts, share=0.25),
+)
+def outputs(subject: Subject, case: Script) -> None:
+    """Later calls leave earlier outputs and gradients as they were."""
+    subject.seed(case.seed)
+    returned: list[tuple[int, str, Array, Array]] = []
+    for turn, call in enumerate(case.steps):
+        done = subject.run(call, turn)
+        returned.append((turn, "y", done.y, done.y.copy()))
+        if subject.has("backward"):
+            dx = subject.backward(done.saved, subject.gradient(call, turn).array)
+            returned.append((turn, "dx", dx, dx.copy()))
+    for turn, name, array, snapshot in returned:
+        with during(f"Call {turn}", case.steps[turn]):
+            expect_same_bits(snapshot, array, "overwritten", name, "was changed by a later call")
+
+
+_WINDOW = 1 << 16
+
+
+@check(
+    "values.huge",
+    reason="A 32-bit index overflows there, and the far end goes unwritten or repeats the start.",
+    cases=Cases(lambda budget: [Call(shape=(2**31 + _WINDOW + 3,), p=0.3, seed=budget.seed())]),
+    needs=[REAL_VALUES],
+    per_dtype=False,
+    opt_in=True,
+)
+def huge(subject: Subject, case: Call) -> None:
+    """A tensor of more than 2^31 elements is treated like any other."""
+    narrow = [name for name in ("float16", "bfloat16") if name in subject.description.dtypes]
+    subject = subject.in_dtype(narrow[0]) if narrow else subject
+    # Only a few windows hold data, so the rest of the input never needs real memory.
+    x = np.zeros(case.size, subject.dtype)
+    starts = [0, 2**30, 2**31 - _WINDOW, 2**31]
+    windows = [slice(start, start + _WINDOW + 3 * (start == 2**31)) for start in starts]
+    sources = [
+        subject.tensor(Call(shape=x[window].shape, p=case.p, seed=index)).values
+        for index, window in enumerate(windows)
+    ]
+    for window, source in zip(windows, sources, strict=True):
+        bits(x)[window] = bits(source)
+    subject.seed(case.seed)
+    y = subject.forward(x.reshape(case.shape), case.p)[0].reshape(-1)
+    masks: list[Mask] = [nonzero(y[window]) for window in windows]
+    for window, source, keep in zip(windows, sources, masks, strict=True):
+        with during(f"From element {window.start:,}"):
+            expect_dropout(subject, source, y[window], keep, case.p, True, "y")
+            if not subject.traits.shared_axes:
+                step = subject.traits.rate_step
+                refute_if_gross(rate_reading(int(keep.sum()), keep.size, case.p, step))
+    if not subject.traits.shared_axes:
+        table = Table.of(masks[0], masks[-1][:_WINDOW])
+        refute_if_gross(table.dependence("index-wraps", 1, "Elements 2^31 apart"))

@@ -1,0 +1,174 @@
+"""Cases: plain JSON that says everything about one trial, so that it replays anywhere."""
+
+from math import prod
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import asdict, replace
+
+from dropcheck.adapter.traits import Layout, Shape, Traits
+from dropcheck.inputs.tensors import VARIANTS, Values
+
+Count = Annotated[int, Meta(ge=0)]
+Dimensions = Annotated[tuple[Count, ...], Meta(max_length=8)]
+Probability = Annotated[float, Meta(ge=0, le=1)]
+
+_PER_CALL = 20_000
+"""The weight of one more call, where an element weighs 1,000."""
+
+
+class Case(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Recorded cases replay in later releases, so a new field needs a default."""
+
+    def fitted(self, traits: Traits) -> Self | None:
+        """The nearest case that the target accepts, or None if there is none."""
+        return self
+
+    def simpler(self) -> list[Self]:
+        """Steps towards a smaller case, for failures that Hypothesis did not find."""
+        return []
+
+    def weight(self) -> int:
+        """Of two cases that fail alike, the lighter is reported."""
+        return len(msgspec.json.encode(self))
+
+    def as_json(self) -> dict[str, Any]:
+        plain: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self))
+        return plain
+
+    def facts(self) -> dict[str, object]:
+        """What a known issue's conditions may test."""
+        fields: dict[str, object] = msgspec.json.decode(msgspec.json.encode(asdict(self)))
+        return fields
+
+
+class Shaped(Case, frozen=True, kw_only=True):
+    shape: Dimensions
+    p: Probability
+    seed: Count
+    layout: Layout = "contiguous"
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    def fitted(self, traits: Traits) -> Self | None:
+        return replace(
+            self,
+            p=traits.fit_p(self.p),
+            seed=traits.fit_seed(self.seed),
+            layout=traits.fit_layout(self.layout),
+        )
+
+    def facts(self) -> dict[str, object]:
+        return {**super().facts(), "size": self.size, "rank": len(self.shape)}
+
+
+class Call(Shaped, frozen=True, kw_only=True):
+    """Seed, then one forward, and perhaps its backward."""
+
+    training: bool = True
+    values: Values = "plain"
+    dy_layout: Layout = "contiguous"
+    variant: Annotated[int, Meta(ge=0, lt=VARIANTS)] = 0
+    """Of both layouts."""
+
+    def fitted(self, traits: Traits) -> Self | None:
+        case = super().fitted(traits)
+        if case is None or not traits.accepts(self.p, self.training):
+            return None
+        dy_layout = traits.fit_layout(self.dy_layout)
+        return replace(
+            case,
+            shape=traits.fit_shape(self.shape),
+            values="ones" if traits.probe_only else self.values,
+            dy_layout=dy_layout,
+            variant=0 if case.layout == dy_layout == "contiguous" else self.variant,
+        )
+
+    def simpler(self) -> list[Self]:
+        shapes: list[Shape] = [(self.size,)] if len(self.shape) > 1 else []
+        for axis, length in enumerate(self.shape):
+            for shorter in (2, 4, length // 16, length // 2, length // 2 + length % 2):
+                if 0 < shorter < length:
+                    shapes.append((*self.shape[:axis], shorter, *self.shape[axis + 1 :]))
+        return [
+            *(replace(self, shape=shape) for shape in shapes),
+            replace(self, layout="contiguous"),
+            replace(self, dy_layout="contiguous"),
+            replace(self, variant=0),
+            replace(self, seed=0),
+        ]
+
+    def own_facts(self) -> dict[str, object]:
+        """Its facts as one call among several, whose seed is the case's."""
+        return {name: fact for name, fact in self.facts().items() if name != "seed"}
+
+    def weight(self) -> int:
+        unusual = (
+            (self.layout != "contiguous") + (self.dy_layout != "contiguous") + (self.variant > 0)
+        )
+        return 1000 * self.size + 50 * unusual + 10 * len(self.shape) + len(f"{self.seed}{self.p}")
+
+
+class Repeated(Call, frozen=True, kw_only=True):
+    """Seed, then the same forward many times."""
+
+    calls: Annotated[int, Meta(ge=1)] = 1
+
+    def simpler(self) -> list[Self]:
+        return super().simpler() if self.calls == 1 else [replace(self, calls=1)]
+
+
+class Script(Case, frozen=True, kw_only=True):
+    """Seed, then several forwards. A call's own seed picks only its input values."""
+
+    seed: Count
+    calls: Annotated[tuple[Call, ...], Meta(min_length=1)]
+    repeat: Annotated[int, Meta(ge=1)] = 1
+    order: Literal["reverse", "same", "shuffled"] = "reverse"
+    """Of the backwards, if the check runs any."""
+
+    @property
+    def steps(self) -> tuple[Call, ...]:
+        return self.calls * self.repeat
+
+    def fitted(self, traits: Traits) -> Self | None:
+        calls = tuple(filter(None, (call.fitted(traits) for call in self.calls)))
+        return replace(self, seed=traits.fit_seed(self.seed), calls=calls) if calls else None
+
+    def simpler(self) -> list[Self]:
+        variants = [replace(self, repeat=self.repeat // 2)] if self.repeat > 1 else []
+        for index, call in enumerate(self.calls):
+            before, after = self.calls[:index], self.calls[index + 1 :]
+            variants += [replace(self, calls=before + after)] if before or after else []
+            variants += [replace(self, calls=(*before, c, *after)) for c in call.simpler()]
+        return [*variants, replace(self, seed=0)]
+
+    def weight(self) -> int:
+        return sum(call.weight() + _PER_CALL for call in self.steps) + len(str(self.seed))
+
+    def facts(self) -> dict[str, object]:
+        largest = max(self.calls, key=lambda call: call.size)
+        return {**largest.facts(), "seed": self.seed, "calls": len(self.steps), "order": self.order}
+
+
+class Stream(Shaped, frozen=True, kw_only=True):
+    """A sample of masks: seed, let `skip` calls go by, then record `calls` of them."""
+
+    calls: Annotated[int, Meta(ge=1)]
+    skip: Count = 0
+    reseed: Literal["never", "consecutive", "scattered"] = "never"
+    """Unless `never`, every call is the first under a seed of its own."""
+    between: Literal["nothing", "eval", "p=0", "empty"] = "nothing"
+    """A call to make after each recorded one."""
+
+    def fitted(self, traits: Traits) -> Self | None:
+        case = super().fitted(traits)
+        if case is None or (self.between == "eval" and not traits.has_eval_mode):
+            return None
+        if self.reseed == "never":
+            return case
+        # No seed may come twice, in this sample or in the one that would confirm it.
+        return replace(case, calls=min(self.calls, (1 << traits.seed_bits) // 8))

@@ -1,0 +1,129 @@
+"""Builds a case's arrays: its values, in its layout, inside guarded storage."""
+
+from dataclasses import dataclass
+from functools import cache
+from math import ceil, floor, log2, prod
+from typing import Any, Literal
+
+import numpy as np
+
+from dropcheck.adapter.traits import Layout, Shape
+from dropcheck.dtypes import Array, Mask, bits, limits
+
+Values = Literal["plain", "wide", "zeros", "ones"]
+"""Magnitudes from 0.5 to 2; the dtype's whole safe range; plain with ±0 mixed in; all 1."""
+
+VARIANTS = 4
+"""How many forms each layout other than `contiguous` takes."""
+
+_GUARD = 64
+_GUARD_VALUE = 7.0
+# A mask may depend on alignment, so it must not be left to the allocator.
+_ALIGNMENT = 64
+# Large inputs repeat a block. Its length is prime, so that no stride lines up with it.
+_BLOCK = 65_537
+# Keeps our data independent of a target that feeds the same seed to the same generator.
+_SALT = 0x64726F70
+
+
+@dataclass(frozen=True)
+class Tensor:
+    array: Array
+    """What the hook gets."""
+    values: Array
+    """What it held at first."""
+    storage: Array
+    """The memory that `array` views, with a margin on both sides."""
+
+    def margin_was_written(self) -> bool:
+        """Whether any of the storage that `array` does not cover has changed."""
+        guard = _guard_bits(self.array.dtype)
+        outside = np.count_nonzero(bits(self.storage) != guard)
+        distinct = tuple(slice(None if step else 1) for step in self.array.strides)
+        return bool(outside != np.count_nonzero(bits(self.array)[distinct] != guard))
+
+
+@cache
+def _guard_bits(dtype: np.dtype[Any]) -> Any:
+    return bits(np.array(_GUARD_VALUE, dtype))[()]
+
+
+def private_rng(*keys: int) -> np.random.Generator:
+    return np.random.default_rng([_SALT, *keys])
+
+
+def make_values(shape: Shape, dtype: np.dtype[Any], kind: Values, p: float, *keys: int) -> Array:
+    """Values that are ±0 or normal, and stay so when multiplied or divided by 1-p."""
+    if kind == "ones":
+        return np.ones(shape, dtype)
+    size = prod(shape)
+    count = min(size, _BLOCK)
+    rng = private_rng(*keys)
+    low, high = _safe_exponents(dtype, p) if kind == "wide" else (-1, 0)
+    signed = rng.uniform(-1, 1, count)
+    # ldexp is vectorised only for 32-bit exponents.
+    exponents = rng.integers(low, high + 1, count).astype(np.int32)
+    block = np.ldexp(signed + np.copysign(1, signed), exponents)
+    if kind == "zeros":
+        block *= rng.random(count) < 0.5
+    values = block.astype(dtype)
+    return (values if count == size else np.resize(values, size)).reshape(shape)
+
+
+def _safe_exponents(dtype: np.dtype[Any], p: float) -> tuple[int, int]:
+    info = limits(dtype)
+    headroom = -log2(1 - p) if p < 1 else 0
+    return ceil(info.minexp + headroom) + 1, floor(info.maxexp - headroom) - 3
+
+
+def lay_out(values: Array, layout: Layout = "contiguous", variant: int = 0) -> Tensor:
+    shape, itemsize = values.shape, values.dtype.itemsize
+    steps = _element_strides(shape, layout, variant)
+    span = 1 + sum((n - 1) * s for n, s in zip(shape, steps, strict=True)) if values.size else 0
+    start = _GUARD + (1 << variant if layout == "offset" else 0)
+    raw = np.empty((start + span + _GUARD) * itemsize + _ALIGNMENT, np.uint8)
+    skew = -raw.ctypes.data % _ALIGNMENT
+    storage = raw[skew : skew + raw.size - _ALIGNMENT].view(values.dtype)
+    bits(storage).fill(_guard_bits(values.dtype))
+    strides = tuple(step * itemsize for step in steps)
+    array: Array = np.ndarray(shape, values.dtype, raw.data, skew + start * itemsize, strides)
+    bits(array)[...] = bits(values)
+    return Tensor(array, array.copy() if layout == "broadcast" else values, storage)
+
+
+def _element_strides(shape: Shape, layout: Layout, variant: int) -> list[int]:
+    """docs/adapters.md has a table of the variants."""
+    axes = list(range(len(shape)))
+    repeated: list[int] = []
+    step, gaps = 1, dict.fromkeys(axes, 0)
+    if layout == "permuted":
+        axes = _memory_order(axes, variant)
+    elif layout == "broadcast":
+        long = [axis for axis in axes if shape[axis] > 1]
+        repeated = (long[:1], long[-1:], long, long[1:2] or long)[variant]
+    elif layout == "stepped":
+        step = (2, 1, 3, 1)[variant]
+        # A gap after an axis keeps the array from flattening into a view.
+        gaps |= dict.fromkeys((axes, axes[-1:], [], axes[1:2])[variant], (1, 8, 0, 3)[variant])
+    steps = [0] * len(shape)
+    for axis in reversed(axes):
+        if axis not in repeated:
+            steps[axis] = step
+            step = step * max(shape[axis], 1) + gaps[axis]
+    return steps
+
+
+def _memory_order(axes: list[int], variant: int) -> list[int]:
+    if len(axes) < 3:
+        return axes[::-1]
+    *outer, third, second, last = axes
+    channels_last = [0, *axes[2:], 1]
+    swaps = [*outer, third, last, second], [*outer, second, third, last]
+    return (channels_last, axes[::-1], *swaps)[variant]
+
+
+def nonzero(values: Array) -> Mask:
+    """Where `values` is not ±0: the mask of an output whose input had no zeros."""
+    # NumPy compares half types slowly, and bfloat16 not at all in some versions.
+    found = bits(values) & 0x7FFF != 0 if values.dtype.itemsize == 2 else values != 0
+    return np.asarray(found)

@@ -1,0 +1,1 @@
+"""Known issues: matching a failure, the file, and narrowing a new entry."""

@@ -1,0 +1,127 @@
+"""Reads and extends known-issue files, which people edit."""
+
+import re
+import tomllib
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import tomli_w
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from dropcheck.checks import CHECKS
+from dropcheck.known_issues.matching import Issue, Range, Symptom
+from dropcheck_reports.errors import FileError, suggest
+from dropcheck_reports.files import read_text, refuse_deep_nesting, too_deep, write_text
+from dropcheck_reports.storage import require_schema
+
+SCHEMA = 1
+MAX_BYTES = 1 << 20
+_FORMAT = "docs/ci.md shows the format, and `dropcheck accept` writes it."
+
+
+class _File(msgspec.Struct, forbid_unknown_fields=True):
+    schema: int = SCHEMA
+    issue: list[Issue] = []
+
+
+def load_issues(path: Path) -> list[Issue]:
+    return _parse(read_text(path, MAX_BYTES), path)
+
+
+def append_issues(path: Path, issues: Sequence[Issue]) -> None:
+    """Add entries at the end, so that the user's comments and order survive."""
+    text = read_text(path, MAX_BYTES) if path.exists() else f"schema = {SCHEMA}\n"
+    text = "\n".join([text.rstrip("\n") + "\n", *map(_render, issues)])
+    _parse(text, path)
+    write_text(path, text)
+
+
+def _render(issue: Issue) -> str:
+    fields = msgspec.to_builtins(issue)
+    symptoms = fields.pop("symptom")
+    parts = ["[[issue]]\n" + tomli_w.dumps(fields)]
+    for symptom in symptoms:
+        when = symptom.pop("when", {})
+        parts.append("[[issue.symptom]]\n" + tomli_w.dumps(symptom))
+        if when:
+            parts[-1] += f"when = {_inline(when)}\n"
+    return "\n".join(parts)
+
+
+def _inline(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {_inline(item)}" for key, item in value.items()) + " }"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_inline, value))}]"
+    return msgspec.json.encode(value).decode()
+
+
+def _parse(text: str, path: Path) -> list[Issue]:
+    try:
+        document = tomllib.loads(text)
+    except RecursionError:
+        raise too_deep(path) from None
+    except ValueError as error:
+        raise FileError(f"{path} is not valid TOML: {error}.", _syntax_hint(text)) from None
+    refuse_deep_nesting(document, path)
+    document = _tidy(document, path)
+    require_schema(document.get("schema", SCHEMA), SCHEMA, path)
+    try:
+        issues = msgspec.convert(document, _File).issue
+    except msgspec.ValidationError as error:
+        raise FileError(f"{path} is not a known-issues file: {error}.", _key_hint(error)) from None
+    for issue_id, count in Counter(issue.id for issue in issues).items():
+        if count > 1:
+            raise FileError(f"{path} uses the id {issue_id!r} {count} times.", "Rename one.")
+    for issue in issues:
+        _validate(issue, path)
+    return issues
+
+
+def _tidy(node: Any, path: Path, key: str = "") -> Any:
+    """Forgive letter case in keys and check ids, and stray spaces anywhere."""
+    if isinstance(node, dict):
+        tidy: dict[str, Any] = {}
+        for raw, value in node.items():
+            name = raw.strip().lower()
+            item = _tidy(value, path, name)
+            if name in tidy and name not in ("issue", "symptom"):
+                raise FileError(f"{path} sets {name!r} twice in one table.", "Remove one.")
+            both_lists = isinstance(tidy.get(name), list) and isinstance(item, list)
+            tidy[name] = tidy[name] + item if both_lists else item
+        return tidy
+    if isinstance(node, list):
+        return [_tidy(item, path) for item in node]
+    if isinstance(node, str):
+        return node.strip().lower() if key == "check" else node.strip()
+    return node
+
+
+def _validate(issue: Issue, path: Path) -> None:
+    where = f"{path}, issue {issue.id!r}"
+    try:
+        SpecifierSet(issue.versions)
+    except InvalidSpecifier:
+        raise FileError(
+            f"{where}: cannot read the versions {issue.versions!r}.",
+            'Write them as pip does, such as "==1.9.1" or ">=1.19,<1.33".',
+        ) from None
+    for symptom in issue.symptom:
+        if symptom.check not in CHECKS:
+            hint = suggest(symptom.check, CHECKS, "`dropcheck list` shows the checks.")
+            raise FileError(f"{where}: there is no check {symptom.check!r}.", hint)
+
+
+def _syntax_hint(text: str) -> str:
+    if re.search("[\u2018\u2019\u201c\u201d\xa0]", text):
+        return "It holds curly quotes or no-break spaces: replace them with plain ones."
+    return _FORMAT
+
+
+def _key_hint(error: msgspec.ValidationError) -> str:
+    unknown = re.search(r"unknown field `(.*?)`", str(error))
+    keys = [key for kind in (_File, Issue, Symptom, Range) for key in kind.__struct_fields__]
+    return suggest(unknown[1], set(keys) - {unknown[1]}, _FORMAT) if unknown else _FORMAT

@@ -1,0 +1,157 @@
+"""A pytest item per check. Each one only asks the runner for its results."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, NoReturn
+
+import msgspec
+import pytest
+
+from dropcheck.adapter.naming import importable_name, name_in_file, refer_to
+from dropcheck.checks.kit.definition import Check
+from dropcheck.pytest_plugin.stash import RECORD, SEED
+from dropcheck.runner.options import File, Options, make_options
+from dropcheck.runner.session import environment, now, select_checks
+from dropcheck.runner.target import Runner
+from dropcheck_reports.diff import compare_cell
+from dropcheck_reports.errors import DropcheckError
+from dropcheck_reports.record import Result, Run, Target
+from dropcheck_reports.terminal import details
+from dropcheck_reports.text import one_line
+from dropcheck_reports.verdict import fold_dtypes
+
+
+class ItemRecord(msgspec.Struct):
+    """One item's share of the run."""
+
+    run: Run
+    expected_issues: dict[str, list[str]] = {}
+    refused: bool = False
+    """The target could not be loaded."""
+
+
+def suite(
+    target: object,
+    *,
+    only: str | Iterable[str] = (),
+    profile: str | None = None,
+    seed: int | None = None,
+    known_issues: File | None = None,
+) -> Callable[..., None]:
+    """A test function with an item for each check: `test_dropout = dropcheck.suite(MyDropout)`.
+
+    The `--dropcheck-*` options of pytest override `profile` and `seed`.
+    """
+    checks = select_checks([only] if isinstance(only, str) else only)
+
+    @pytest.mark.parametrize("check", checks, ids=lambda check: check.id)
+    def test(request: pytest.FixtureRequest, check: Check) -> None:
+        name = target if isinstance(target, str) else importable_name(target)
+        # Any other object is found again through this very function, in the test's own file.
+        name = name or name_in_file(request.path, request.node.originalname)
+        judge(request, name, check, profile=profile, seed=seed, known_issues=known_issues)
+
+    vars(test)["dropcheck_adapter"] = target
+    return test
+
+
+def options_from(
+    config: pytest.Config,
+    profile: str | None = None,
+    seed: int | None = None,
+    known_issues: File | None = None,
+) -> Options:
+    flag = config.getoption
+    seeds = (flag("dropcheck_seed"), seed, config.stash[SEED])
+    timeout = flag("dropcheck_timeout")
+    return make_options(
+        profile=flag("dropcheck_profile") or profile or "default",
+        seed=next(choice for choice in seeds if choice is not None),
+        device=flag("dropcheck_device"),
+        known_issues=[*flag("dropcheck_known_issues"), *filter(None, [known_issues])],
+        baseline=flag("dropcheck_baseline"),
+        huge=flag("dropcheck_huge"),
+        **({} if timeout is None else {"timeout": timeout}),
+    )
+
+
+class Runners:
+    """A runner for each target and its settings, of which one at a time keeps a process."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._made: dict[tuple[Any, ...], Runner | DropcheckError] = {}
+        config.add_cleanup(self.close)
+
+    def get(self, target: str, **settings: Any) -> Runner | DropcheckError:
+        key = (target, Path.cwd(), *settings.items())
+        self.close(but=key)
+        if key not in self._made:
+            try:
+                self._made[key] = Runner(refer_to(target), options_from(self._config, **settings))
+            except DropcheckError as error:
+                self._made[key] = error
+        return self._made[key]
+
+    def close(self, but: object = None) -> None:
+        for key, runner in self._made.items():
+            if key != but and isinstance(runner, Runner):
+                runner.close()
+
+
+_RUNNERS = pytest.StashKey[Runners]()
+
+
+def judge(request: pytest.FixtureRequest, target: str, check: Check, **settings: Any) -> None:
+    """Run one check in each of the target's dtypes, and pass, fail, xfail or skip."""
+    stash = request.config.stash
+    if _RUNNERS not in stash:
+        stash[_RUNNERS] = Runners(request.config)
+    runner = stash[_RUNNERS].get(target, **settings)
+    if isinstance(runner, DropcheckError):
+        record_not_run(request, target, runner.message, refused=True)
+        _fail(str(runner))
+    started = now()
+    results = [runner.result(check, dtype) for dtype in runner.dtypes(check)]
+    run = Run(
+        environment=environment(runner.options, [runner.target], runner.reference, started),
+        targets=[runner.target],
+        checks=[check.summary()],
+        results=results,
+    )
+    _record(request, ItemRecord(run, runner.expected_issues()))
+    _conclude(results, runner.options)
+
+
+def record_not_run(
+    request: pytest.FixtureRequest, target: str, reason: str, refused: bool = False
+) -> None:
+    run = Run(targets=[Target(name=target, not_run=one_line(reason))], results=[])
+    _record(request, ItemRecord(run, refused=refused))
+
+
+def _record(request: pytest.FixtureRequest, record: ItemRecord) -> None:
+    request.node.stash[RECORD] = msgspec.json.encode(record).decode()
+
+
+def _conclude(results: list[Result], options: Options) -> None:
+    problems = [
+        "\n  ".join([f"{result.status.upper()} {label} (seed {options.seed})", *details(result)])
+        for result, label in fold_dtypes([result for result in results if result.unexpected])
+    ]
+    if options.baseline and not problems:
+        before = {(old.target, old.label): old for old in options.baseline.results}
+        changes = (compare_cell(before.get((new.target, new.label)), new) for new in results)
+        problems = [
+            one_line(f"{c.kind}: {c.place} {c.message}") for c in changes if c and c.blocks()
+        ]
+    if problems:
+        _fail("\n".join(problems))
+    if issue := next((result.known_issue for result in results if result.known_issue), None):
+        pytest.xfail(one_line(f"known issue {issue.id}: {issue.reason}"))
+    if all(result.status == "unsupported" for result in results):
+        pytest.skip(one_line(results[0].message))
+
+
+def _fail(message: str) -> NoReturn:
+    raise pytest.fail.Exception(message, pytrace=False)

@@ -1,0 +1,1 @@
+"""All that runs in the parent process, which never loads a kernel."""

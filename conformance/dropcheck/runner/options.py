@@ -1,0 +1,68 @@
+"""The settings of a run, checked and loaded the same way for every front."""
+
+import secrets
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from dropcheck.errors import SetupError
+from dropcheck.inputs.profiles import profile_named
+from dropcheck.known_issues.file import load_issues
+from dropcheck.known_issues.matching import Issue
+from dropcheck.runner.process import DEFAULT_TIMEOUT
+from dropcheck_reports.record import Run
+from dropcheck_reports.storage import load
+
+File = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class Options:
+    seed: int
+    profile: str
+    timeout: float
+    device: str | None
+    known_issues: Sequence[Issue]
+    baseline: Run | None
+    huge: bool
+    verbose: bool
+
+
+def make_options(
+    *,
+    profile: str = "default",
+    seed: int | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    device: str | None = None,
+    known_issues: Iterable[File] = (),
+    baseline: Run | File | None = None,
+    huge: bool = False,
+    verbose: bool = False,
+) -> Options:
+    if seed is not None and not 0 <= seed < 1 << 63:
+        raise SetupError(f"The seed {seed} is out of range.", "Use one from 0 to 2^63 - 1.")
+    if not 0 < timeout < float("inf"):
+        raise SetupError(f"The timeout {timeout} is out of range.", "Give it in seconds, above 0.")
+    return Options(
+        seed=secrets.randbits(32) if seed is None else seed,
+        profile=profile_named(profile).name,
+        timeout=timeout,
+        device=device.strip().lower() if device else None,
+        known_issues=[issue for path in known_issues for issue in load_issues(Path(path))],
+        baseline=None if baseline is None else load_baseline(baseline),
+        huge=huge,
+        verbose=verbose,
+    )
+
+
+def load_baseline(source: Run | File) -> Run:
+    """A baseline that covers little would let coverage vanish unnoticed, so it is refused."""
+    baseline = source if isinstance(source, Run) else load(source)
+    name = "" if isinstance(source, Run) else f" {source}"
+    if not baseline.complete or not baseline.results:
+        raise SetupError(
+            f"The baseline{name} {'has no results' if baseline.complete else 'is incomplete'}.",
+            "Record it again with `dropcheck run TARGET --json FILE`, and let the run finish.",
+        )
+    return baseline

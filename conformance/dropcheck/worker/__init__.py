@@ -1,0 +1,1 @@
+"""All that runs in the process that holds the kernel."""

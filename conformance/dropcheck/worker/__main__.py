@@ -1,0 +1,166 @@
+"""A worker: loads one adapter, then answers requests until it is killed."""
+
+import ctypes
+import faulthandler
+import os
+import resource
+import signal
+import sys
+import threading
+import time
+from multiprocessing.connection import Connection
+
+import msgspec
+import numpy as np
+from hypothesis.configuration import set_hypothesis_home_dir
+
+from dropcheck import reference
+from dropcheck.adapter.description import Description
+from dropcheck.adapter.loading import load_adapter
+from dropcheck.adapter.pulse import Pulse
+from dropcheck.checks import examine
+from dropcheck.checks.kit.outcomes import Violation
+from dropcheck.checks.kit.routines import trace
+from dropcheck.checks.kit.subject import Subject
+from dropcheck.errors import SetupError
+from dropcheck.inputs.cases import Call
+from dropcheck.worker import messages
+from dropcheck.worker.search import Search
+from dropcheck.worker.survey import survey
+from dropcheck.worker.timing import time_target
+from dropcheck_reports.errors import DropcheckError
+from dropcheck_reports.text import printable
+
+_PR_SET_PDEATHSIG = 1
+
+
+class Worker:
+    def __init__(self, pulse: Pulse, pipe: Connection) -> None:
+        self._pulse = pulse
+        self._pipe = pipe
+
+    def send(self, reply: messages.Reply) -> None:
+        self._pipe.send_bytes(msgspec.json.encode(reply))
+
+    def answer(self, request: messages.Request) -> messages.Reply:
+        match request:
+            case messages.Load():
+                return self._load(request)
+            case messages.Cell():
+                return messages.Judged(self._search(request).run())
+            case messages.Survey():
+                return messages.Surveyed(survey(self._search(request.cell)))
+            case messages.Digest():
+                return messages.Digests(trace(self._subject(request.dtype), request.calls))
+            case messages.Bench():
+                subject = self._subject(request.dtype)
+                return messages.Measured(
+                    time_target(subject, tuple(request.shape), request.threads)
+                )
+
+    def _load(self, request: messages.Load) -> messages.Loaded:
+        sys.path += [entry for entry in request.path if entry not in sys.path]
+        self._pulse.enter("loading")
+        try:
+            adapter = load_adapter(request.target)
+            self._adapter, self._description = _examine_on(adapter, request.device)
+            return messages.Loaded(self._description, reference.backend_name())
+        finally:
+            self._pulse.leave()
+
+    def _subject(self, dtype: str | None) -> Subject:
+        dtype = dtype or self._description.main_dtype
+        return Subject(self._adapter, self._description, dtype, self._pulse, self._trace_elsewhere)
+
+    def _search(self, cell: messages.Cell) -> Search:
+        return Search(cell, self._subject(cell.dtype), self._announce)
+
+    def _announce(self, case: dict[str, object]) -> None:
+        self.send(messages.Starting(case))
+
+    def _trace_elsewhere(self, dtype: str, calls: list[Call]) -> list[str]:
+        self.send(messages.Digest(dtype, calls))
+        answer = msgspec.json.decode(
+            self._pipe.recv_bytes(), type=messages.Digests | messages.Refused
+        )
+        if isinstance(answer, messages.Refused):
+            raise SetupError(answer.message, answer.hint)
+        digests: list[str] = answer.digests
+        return digests
+
+
+def _examine_on(adapter: object, device: str | None) -> tuple[object, Description]:
+    try:
+        prepared, description = examine(adapter)
+        if device is None or device == description.traits.device:
+            return prepared, description
+        if "use_device" not in description.hooks:
+            raise SetupError(
+                f"It runs on {description.traits.device}, not on {device}.",
+                "Leave out --device, or give the adapter a `use_device` hook.",
+            )
+        adapter.use_device(device)  # type: ignore[attr-defined]
+        prepared, description = examine(adapter)
+    except DropcheckError:
+        raise
+    except Exception as error:
+        raise SetupError(
+            f"Setting it up{f' on {device}' if device else ''} raised {error!r}.",
+            "Check the adapter's attributes, and that the device is there.",
+        ) from None
+    traits = msgspec.structs.replace(description.traits, device=device)
+    return prepared, msgspec.structs.replace(description, traits=traits)
+
+
+def _die_with_parent() -> None:
+    """Even a parent that is killed outright must leave no worker behind."""
+    if sys.platform == "linux":
+        # Unlike the thread below, this also stops a kernel that spins while it holds the GIL.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        return
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _release_memory() -> None:
+    """glibc keeps freed samples for reuse, which would add them to a later check's peak."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
+def main() -> None:
+    pipe_descriptor, pulse_descriptor, scratch = sys.argv[1:]
+    del sys.argv[1:]
+    _die_with_parent()
+    faulthandler.enable(all_threads=False)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+    set_hypothesis_home_dir(scratch)
+    os.set_inheritable(int(pipe_descriptor), False)
+    pipe = Connection(int(pipe_descriptor))
+
+    worker = Worker(Pulse(int(pulse_descriptor)), pipe)
+    while True:
+        try:
+            request = msgspec.json.decode(pipe.recv_bytes(), type=messages.Request)
+        except EOFError:
+            return
+        try:
+            with np.errstate(all="ignore"):
+                worker.send(worker.answer(request))
+            _release_memory()
+        except DropcheckError as error:
+            worker.send(messages.Refused(printable(error.message), printable(error.hint)))
+        except Violation as violation:
+            worker.send(
+                messages.Refused(printable(str(violation)), "`dropcheck run` shows the details.")
+            )
+
+
+if __name__ == "__main__":
+    main()

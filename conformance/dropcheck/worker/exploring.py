@@ -1,0 +1,74 @@
+"""Hypothesis, set up to be seeded, silent and stateless."""
+
+from collections.abc import Callable
+from typing import Any
+
+import hypothesis
+from hypothesis import HealthCheck, Phase, Verbosity
+from hypothesis.stateful import run_state_machine_as_test
+
+from dropcheck.checks.kit.definition import Budget, Cases
+from dropcheck.inputs.cases import Case
+
+MAX_STEPS = 12
+
+
+class _Failed(Exception):
+    """Tells Hypothesis to shrink. The caller has already noted the failure itself."""
+
+
+class _Enough(BaseException):
+    """Gets past Hypothesis, which has no cap of its own on shrinking."""
+
+
+def explore(
+    cases: Cases, budget: Budget, examples: int, fails: Callable[[Case], bool], shrinks: int
+) -> None:
+    """Draw up to `examples` cases, then shrink a failing one in up to `shrinks` more tries."""
+    tries_left: int | None = None
+
+    def attempt(case: Case) -> None:
+        nonlocal tries_left
+        if tries_left is not None:
+            if tries_left == 0:
+                raise _Enough
+            tries_left -= 1
+        if fails(case):
+            tries_left = shrinks if tries_left is None else tries_left
+            raise _Failed
+
+    if examples == 0:
+        return
+    seeded = hypothesis.seed(budget.seed())
+    settings = hypothesis.settings(
+        max_examples=examples,
+        stateful_step_count=MAX_STEPS,
+        database=None,
+        deadline=None,
+        derandomize=False,
+        phases=(Phase.generate, Phase.shrink),
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+        verbosity=Verbosity.quiet,
+        print_blob=False,
+    )
+    try:
+        if cases.drawn:
+            seeded(settings(hypothesis.given(cases.drawn(budget))(attempt)))()
+        elif machine := cases.machine:
+            factory: Any = seeded(lambda: machine(attempt))
+            run_state_machine_as_test(factory, settings=settings)
+    except (_Failed, _Enough):
+        pass
+
+
+def draw(cases: Cases, budget: Budget, count: int) -> list[Case]:
+    """At most `count` cases, none of them run yet."""
+    drawn: list[Case] = []
+
+    def keep(case: Case) -> bool:
+        drawn.append(case)
+        return False
+
+    explore(cases, budget, count, keep, 0)
+    return drawn[:count]

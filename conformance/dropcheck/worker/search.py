@@ -1,0 +1,149 @@
+"""Runs one cell: tries a check's cases until one fails in a way that is not known."""
+
+import time
+import traceback
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+from dropcheck.checks import CHECKS
+from dropcheck.checks.kit.definition import Budget
+from dropcheck.checks.kit.outcomes import HookError, LeftOut, Outcome, Violation
+from dropcheck.checks.kit.subject import Subject
+from dropcheck.inputs.cases import Case
+from dropcheck.inputs.profiles import profile_named
+from dropcheck.inputs.tensors import private_rng
+from dropcheck.known_issues import matching
+from dropcheck.worker.exploring import draw, explore
+from dropcheck.worker.ledger import Ledger
+from dropcheck.worker.messages import Cell
+from dropcheck_reports.errors import DropcheckError
+from dropcheck_reports.record import Result
+
+# About 30 million elements: shrinking a large case must not cost more than the run itself.
+_SIMPLIFY_WEIGHT = 3 * 10**10
+
+
+class Search:
+    def __init__(
+        self, cell: Cell, subject: Subject, announce: Callable[[dict[str, Any]], None]
+    ) -> None:
+        self.cell = cell
+        self.check = CHECKS[cell.check]
+        self.subject = subject
+        self._announce = announce
+        self._ledger = Ledger(self.check, cell.dtype)
+        self._verdicts: dict[Case, bool] = {}
+        profile = profile_named(cell.profile)
+        if subject.dtype.name != subject.description.main_dtype:
+            profile = profile.for_other_dtypes()
+        # A cell's cases depend on the run's seed and on nothing else that the run selects.
+        rng = private_rng(cell.seed, zlib.crc32(f"{cell.check} {cell.dtype}".encode()))
+        self.budget = Budget(
+            profile.slowed() if subject.traits.slow else profile, subject.traits, rng
+        )
+
+    def run(self) -> Result:
+        started = time.perf_counter()
+        replayed = [case for case in self.cell.recorded if self._replay(case)]
+        if self.cell.search and not self._ledger.failure:
+            self.try_all(self._fails)
+            self._try_failure_again()
+        return self._ledger.result(replayed, time.perf_counter() - started)
+
+    def try_all(self, fails: Callable[[Case], bool]) -> None:
+        """Offer the explicit cases, then drawn ones, until `fails` says that one failed."""
+        cases, profile = self.check.cases, self.budget.profile
+        shrinks = max(2 * profile.examples, 60)
+        for index, case in enumerate(cases.explicit(self.budget)):
+            self._ledger.showcase = index < self.check.showcases
+            if fails(case):
+                self._simplify(shrinks)
+                return
+        self._ledger.showcase = False
+        if self.check.measure is None:
+            explore(cases, self.budget, round(profile.examples * cases.share), fails, shrinks)
+            return
+        # Drawn first and run after: Hypothesis resets NumPy's global RNG around each example.
+        for case in draw(cases, self.budget, profile.streams):
+            if fails(case):
+                return
+
+    def judge(self, case: Case) -> Outcome | None:
+        """Run one case. None means that the target cannot express it."""
+        self._announce(case.as_json())
+        try:
+            outcome = self.check.judge(self.subject, case)
+        except LeftOut as reason:
+            self._ledger.leave_out(str(reason))
+            return None
+        except Violation as violation:
+            return Outcome([violation])
+        except DropcheckError as error:
+            return Outcome([HookError("new-process", f"In a new process: {error}".rstrip("."))])
+        except Exception as error:
+            problem = f"dropcheck itself raised {error!r}; the target may have corrupted memory"
+            return Outcome([HookError("internal", problem, output=traceback.format_exc())])
+        return outcome if isinstance(outcome, Outcome) else Outcome(observation=outcome or "")
+
+    def admit(self, offered: Case) -> Case | None:
+        """The case as the target accepts it, unless it is one to skip."""
+        case = offered.fitted(self.subject.traits)
+        if case is None or any(not s.unmet(self.facts(case)) for s in self.cell.avoid):
+            return None
+        return case
+
+    def facts(self, case: Case, violation: Violation | None = None) -> dict[str, object]:
+        found = violation.facts if violation else {}
+        return {**case.facts(), **found, "dtype": self.subject.dtype.name}
+
+    def excuse(self, case: Case, violation: Violation) -> matching.Match:
+        version, facts = self.subject.traits.version, self.facts(case, violation)
+        return matching.match(self.cell.issues, version, self.check.id, violation.code, facts)
+
+    def _fails(self, offered: Case) -> bool:
+        case = self.admit(offered)
+        if case is None:
+            return False
+        # Each case runs once, so a failure that would not repeat still counts, and Hypothesis
+        # never sees it as flaky.
+        if case not in self._verdicts:
+            outcome = self.judge(case)
+            self._verdicts[case] = outcome is not None and self._ledger.enter(
+                case, outcome, [self.excuse(case, violation) for violation in outcome.violations]
+            )
+        return self._verdicts[case]
+
+    def _replay(self, recorded: dict[str, Any]) -> bool:
+        """Whether the recorded case was run as it stands."""
+        try:
+            case = self.check.parse(recorded)
+        except DropcheckError:
+            return False
+        if self.admit(case) != case:
+            return False
+        self._fails(case)
+        return True
+
+    def _try_failure_again(self) -> None:
+        failure = self._ledger.failure
+        if failure and self.check.measure is None:
+            again = self.judge(failure.case)
+            if again and not again.violations:
+                self._ledger.note(
+                    "This case passed when tried again, so the fault depends on timing or on "
+                    "earlier calls, and a replay may miss it."
+                )
+
+    def _simplify(self, tries: int) -> None:
+        work = _SIMPLIFY_WEIGHT
+        while failure := self._ledger.failure:
+            for candidate in failure.case.simpler():
+                tries, work = tries - 1, work - candidate.weight()
+                if tries < 0 or work < 0:
+                    return
+                self._fails(candidate)
+                if self._ledger.failure is not failure:
+                    break
+            else:
+                return
