@@ -103,6 +103,7 @@ class Ledger:
             observed=printable(violation.observed),
             statistic=violation.statistic,
             known_issue=None if status == "warn" else sighting.match.issue,
+            hint=printable(violation.hint),
             count=count,
             output=printable(violation.output),
             evidence=violation.evidence,

@@ -12,7 +12,8 @@ class Violation(Exception):
     """The target broke the check's rule.
 
     `code` is stable, because known issues name it; `facts` are what their conditions may
-    test beside the case's own fields.
+    test beside the case's own fields. `hint` names the undeclared trait or the well-known
+    mistake that the failure looks like.
     """
 
     def __init__(
@@ -26,6 +27,7 @@ class Violation(Exception):
         statistic: Statistic | None = None,
         evidence: Sequence[Evidence] = (),
         output: str = "",
+        hint: str = "",
     ) -> None:
         detail = f": expected {expected}, got {observed}" if expected else ""
         super().__init__(f"{problem}{detail}.")
@@ -36,6 +38,7 @@ class Violation(Exception):
         self.statistic = statistic
         self.evidence = list(evidence)
         self.output = output
+        self.hint = hint
 
 
 class HookError(Violation):
