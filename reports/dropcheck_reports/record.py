@@ -47,6 +47,8 @@ class KnownIssue(_Record, frozen=True, kw_only=True):
     severity: Severity | None = None
     snippet: str = ""
     """Plain framework code whose assertions hold because the defect is there."""
+    devices: tuple[str, ...] = ()
+    """Empty if the defect is there on every device."""
 
 
 class Statistic(_Record, frozen=True, kw_only=True):

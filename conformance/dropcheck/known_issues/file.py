@@ -82,7 +82,7 @@ def _parse(text: str, path: Path) -> list[Issue]:
 
 
 def _tidy(node: Any, path: Path, key: str = "") -> Any:
-    """Forgive letter case in keys and check ids, and stray spaces anywhere."""
+    """Forgive letter case in keys and check ids, and stray spaces anywhere but in code."""
     if isinstance(node, dict):
         tidy: dict[str, Any] = {}
         for raw, value in node.items():
@@ -95,7 +95,7 @@ def _tidy(node: Any, path: Path, key: str = "") -> Any:
         return tidy
     if isinstance(node, list):
         return [_tidy(item, path) for item in node]
-    if isinstance(node, str):
+    if isinstance(node, str) and key != "snippet":
         return node.strip().lower() if key == "check" else node.strip()
     return node
 

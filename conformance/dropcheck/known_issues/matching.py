@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from dropcheck_reports.record import KnownIssue
+from dropcheck_reports.record import KnownIssue, Severity
 
 Scalar = bool | int | float | str
 Text = Annotated[str, Meta(min_length=1)]
@@ -45,10 +45,14 @@ class Symptom(_Entry, frozen=True, kw_only=True):
 
 class Issue(_Entry, frozen=True, kw_only=True):
     id: Text
+    title: str = ""
+    severity: Severity | None = None
     reason: Text
     targets: list[str] = []
+    devices: list[Text] = []
     versions: str = ""
     link: str = ""
+    snippet: str = ""
     symptom: Annotated[list[Symptom], Meta(min_length=1)]
 
     def names(self, target: str) -> bool:
@@ -56,6 +60,11 @@ class Issue(_Entry, frozen=True, kw_only=True):
             target.lower() == glob.lower() or fnmatchcase(target.lower(), glob.lower())
             for glob in self.targets
         )
+
+    def runs_on(self, device: str) -> bool:
+        """`cuda` stands for every card, and `cuda:1` for that one."""
+        names = {device.lower(), device.lower().partition(":")[0]}
+        return not self.devices or any(wanted.lower() in names for wanted in self.devices)
 
     def covers(self, version: str) -> bool:
         if not self.versions:
@@ -66,7 +75,16 @@ class Issue(_Entry, frozen=True, kw_only=True):
             return False
 
     def summary(self) -> KnownIssue:
-        return KnownIssue(id=self.id, reason=self.reason, versions=self.versions, link=self.link)
+        return KnownIssue(
+            id=self.id,
+            reason=self.reason,
+            versions=self.versions,
+            link=self.link,
+            title=self.title,
+            severity=self.severity,
+            snippet=self.snippet,
+            devices=tuple(self.devices),
+        )
 
 
 def holds(rule: Condition, fact: object) -> bool:
