@@ -18,7 +18,7 @@ HERE = Path(__file__).parent
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 
 seeds = st.integers(0, 2**64 - 1)
-scalings = st.sampled_from(["upscale", "downscale"])
+scalings = st.sampled_from(["upscale", "downscale", "alpha"])
 probabilities = st.floats(0.01, 0.99) | st.floats(0, 1) | st.sampled_from([0, 1, 1 - 2**-34])
 # The word index passes 32 bits at 2**32, the block counter at 2**34, and the stream wraps at 2**64.
 offsets = st.integers(0, 2**64) | st.builds(

@@ -64,7 +64,6 @@ def test_the_gpu_tests_fail_clearly_with_no_gpu():
 
 def test_a_gpu_that_gives_wrong_answers_does_not_become_the_oracle(mock_driver):
     code = "from dropcheck import reference; print(reference.backend_name())"
-    run = run_python("-c", code, MOCK_DRIVER_IDLE=1, **mock_driver)
-    assert run.stdout.startswith("host-")
-    [notice] = run.stderr.splitlines()
-    assert "differ from the NumPy model's" in notice
+    run = run_python("-c", code, DROPCHECK_REFERENCE="cuda", MOCK_DRIVER_IDLE=1, **mock_driver)
+    assert run.returncode == 1
+    assert "differ from the NumPy model's" in run.stderr

@@ -30,8 +30,8 @@ def grids(gpu):
 
 
 @pytest.mark.usefixtures("gpu")
-def test_the_gpu_is_the_oracle():
-    assert reference.backend_name() == "cuda"
+def test_the_oracle_stays_on_the_host():
+    assert reference.backend_name().startswith("host-")
 
 
 @settings(support.seeded, max_examples=100)

@@ -1,7 +1,7 @@
 """The reference kernel: dropout whose mask is a pure function of seed, offset and element index.
 
-These functions run on the oracle: the GPU if there is one, else the host build, else NumPy.
-All three give the same bits. Elements are numbered in C order, whatever the array's layout.
+These functions run on the oracle: the host build, or NumPy where there is no compiler.
+Every back end gives the same bits. Elements are numbered in C order, whatever the array's layout.
 """
 
 from dropcheck.dtypes import Array, Mask, Scaling

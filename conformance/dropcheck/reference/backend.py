@@ -8,9 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from dropcheck.dtypes import DTYPES, Array, Mask, Scaling, name_of
+from dropcheck.reference import alpha
 from dropcheck.reference.packing import PackedMask, checked_packed, pack, packed_size, unpack
 
 Timed = Callable[[], object]
+"""A call for a benchmark to time. Its buffers are ready, and it waits until the work is done."""
+
+_SCALINGS = ("upscale", "downscale", "alpha")
 
 
 class Stream(NamedTuple):
@@ -33,7 +37,11 @@ class Backend(ABC):
         self, x: Array, p: float, *, seed: int, offset: int = 0, scaling: Scaling = "upscale"
     ) -> tuple[Array, PackedMask]:
         """Training-mode dropout under the Philox mask of (seed, offset): y and the packed mask."""
-        return self._forward(_dense(x), _training_scale(p, scaling), _stream(p, seed, offset))
+        x, stream = _dense(x), _stream(p, seed, offset)
+        if _checked(scaling) == "alpha":
+            mask = self._draw(x.size, stream)
+            return alpha.apply(x, unpack(mask, x.shape), float(p)), mask
+        return self._forward(x, _training_scale(p, scaling), stream)
 
     def backward(
         self, dy: Array, packed_mask: PackedMask, p: float, *, scaling: Scaling = "upscale"
@@ -47,12 +55,15 @@ class Backend(ABC):
         x = _dense(x)
         if np.shape(keep) != x.shape:
             raise ValueError(f"keep must have the shape of x, {x.shape}, got {np.shape(keep)}")
-        return self._apply(x, pack(keep), _training_scale(p, scaling))
+        mask = pack(keep)
+        if _checked(scaling) == "alpha":
+            return alpha.apply(x, keep, _probability(p))
+        return self._apply(x, mask, _training_scale(p, scaling))
 
     def infer(self, x: Array, p: float, *, scaling: Scaling = "upscale") -> Array:
         """Eval-mode dropout: a copy of x, times 1-p under `downscale`."""
         x, p = _dense(x), _probability(p)
-        if _upscales(scaling):
+        if _checked(scaling) != "downscale":
             return x.copy()
         return self._apply(x, np.full(packed_size(x.size), 0xFF, np.uint8), 1 - p)
 
@@ -98,18 +109,19 @@ def _probability(p: float) -> float:
     return float(p)
 
 
-def _upscales(scaling: Scaling) -> bool:
-    if scaling not in ("upscale", "downscale"):
-        raise ValueError(f"scaling must be 'upscale' or 'downscale', got {scaling!r}")
-    return scaling == "upscale"
+def _checked(scaling: Scaling) -> str:
+    if scaling not in _SCALINGS:
+        raise ValueError(f"scaling must be 'upscale', 'downscale' or 'alpha', got {scaling!r}")
+    return scaling
 
 
 def _training_scale(p: float, scaling: Scaling) -> float:
-    p, upscales = _probability(p), _upscales(scaling)
+    """The factor on a kept element, and so on its gradient."""
+    p, kind = _probability(p), _checked(scaling)
     if p == 1:
         # Gives zeros even under a given mask that claims to keep something.
         return 0.0
-    return 1 / (1 - p) if upscales else 1.0
+    return {"upscale": 1 / (1 - p), "downscale": 1.0, "alpha": alpha.gain(p)}[kind]
 
 
 def _stream(p: float, seed: int, offset: int) -> Stream:

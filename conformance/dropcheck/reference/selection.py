@@ -10,22 +10,18 @@ import numpy as np
 from dropcheck.dtypes import DTYPES
 from dropcheck.errors import SetupError
 from dropcheck.reference.backend import Backend
-from dropcheck.reference.gpu import CudaBackend, missing_requirement
 from dropcheck.reference.host import HostBackend
 from dropcheck.reference.model import NumpyBackend
 
 
 @functools.cache
 def oracle() -> Backend:
-    """The back end that DROPCHECK_REFERENCE names, or else the best that works here."""
-    if forced := os.environ.get("DROPCHECK_REFERENCE"):
-        return _named(forced)
-    if missing_requirement() is None:
-        try:
-            return cuda_backend()
-        except SetupError as error:
-            _notice(f"{error.message}; the reference runs on the CPU instead")
-    return cpu_backend()
+    """The back end that gives the expected values: the CPU, unless DROPCHECK_REFERENCE says.
+
+    On a GPU it would share a context with the kernel under test, and fall with it.
+    """
+    forced = os.environ.get("DROPCHECK_REFERENCE")
+    return _named(forced) if forced else cpu_backend()
 
 
 def cpu_backend(threads: int = 1) -> Backend:
@@ -35,6 +31,8 @@ def cpu_backend(threads: int = 1) -> Backend:
 
 def cuda_backend() -> Backend:
     """The kernel on the GPU, once it has matched the NumPy model there. Raises `SetupError`."""
+    from dropcheck.reference.gpu import CudaBackend
+
     try:
         backend = CudaBackend()
         _require_agreement_with_model(backend)
