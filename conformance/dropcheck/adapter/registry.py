@@ -6,18 +6,37 @@ from importlib import metadata
 
 from packaging.requirements import Requirement
 
+from dropcheck.adapter.manifest import PACKAGE, BuiltIn, frameworks
+
 GROUP = "dropcheck.adapters"
 
 
 def registered() -> dict[str, metadata.EntryPoint]:
-    return {entry.name: entry for entry in metadata.entry_points(group=GROUP)}
+    """The built-in targets, and those that other packages add to the entry-point group."""
+    return {entry.name: entry for entry in metadata.entry_points(group=GROUP)} | {
+        name: metadata.EntryPoint(name, _entry_value(folder.name, target), GROUP)
+        for folder, framework in frameworks().items()
+        for name, target in framework.targets.items()
+    }
+
+
+def description_of(name: str) -> str:
+    """What a built-in target is, in one line. Empty for any other."""
+    found = (framework.targets.get(name) for framework in frameworks().values())
+    return next((target.description for target in found if target), "")
+
+
+def _entry_value(folder: str, target: BuiltIn) -> str:
+    module, _, name = target.object.partition(":")
+    path = ".".join(filter(None, (PACKAGE, folder, module)))
+    return f"{path}:{name} [{target.extra}]" if target.extra else f"{path}:{name}"
 
 
 def missing_requirements(entry: metadata.EntryPoint) -> list[str]:
     """What the entry point's extras ask for and is not installed, quoted for a shell."""
     # Not `entry.extras`, which splits a name at its hyphens.
     extras = re.findall(r"[\w.-]+", entry.value.partition("[")[2])
-    declared = map(Requirement, (entry.dist.requires if entry.dist else None) or ())
+    declared = map(Requirement, (entry.dist or metadata.distribution("dropcheck")).requires or ())
     return [
         shlex.quote(str(needed).partition(";")[0])
         for needed in declared
@@ -28,7 +47,9 @@ def missing_requirements(entry: metadata.EntryPoint) -> list[str]:
 
 
 def _installed(requirement: Requirement) -> bool:
-    try:
-        return requirement.specifier.contains(metadata.version(requirement.name), prereleases=True)
-    except metadata.PackageNotFoundError:
-        return False
+    # Several frameworks publish one module under a name for each kind of device.
+    return any(
+        requirement.specifier.contains(found.version, prereleases=True)
+        for build in ("", "-cpu", "-gpu")
+        for found in metadata.distributions(name=requirement.name + build)
+    )
