@@ -27,7 +27,9 @@ class Reading:
     expected: str
     observed: str
     facts: Mapping[str, object] = field(default_factory=dict)
+    """For a known issue's conditions. `effect` is always among them: how large the fault is."""
     method: str = "Fisher's exact test"
+    hint: str = ""
 
     @property
     def adjusted(self) -> float:
@@ -98,19 +100,21 @@ class Table:
         """Read the table as pairs of mask elements."""
         observed = f"{self.correlation:+.3g} over {self.total:,} pairs"
         problem = f"{what} are not independent"
+        facts["effect"] = abs(self.correlation)
         return Reading(code, self.log_p, tests, problem, "a correlation of 0", observed, facts)
 
     def bias(self, code: str, tests: int, what: str, **facts: object) -> Reading:
         """Read the table as `first` elements of a group, among `second` kept in all."""
+        rate = self.both / max(self.first, 1)
         others = (self.second - self.both) / max(self.total - self.first, 1)
         return Reading(
             code,
             self.log_p,
             tests,
-            f"The keep rate differs for {what}",
-            f"{others:.4g}, like the rest",
-            f"{self.both / max(self.first, 1):.4g} ({self.both:,} of {self.first:,} kept)",
-            facts,
+            f"The keep rate differs between {what} and the rest",
+            "the same rate",
+            f"{rate:.4g} ({self.both:,} of {self.first:,} kept) against {others:.4g} for the rest",
+            {**facts, "effect": abs(rate - others)},
         )
 
 

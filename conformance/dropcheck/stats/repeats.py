@@ -29,6 +29,7 @@ def repeats(rows: Mask, likeliest: float, what: str) -> Reading:
         problem=f"{what} give identical masks",
         expected="next to no repeats",
         observed=f"{count:,} among {len(rows):,}",
+        facts={"effect": count / len(rows)},
         method="birthday bound",
     )
 

@@ -95,6 +95,7 @@ def violation(
         facts=reading.facts,
         statistic=_statistic(reading, p_value, threshold),
         evidence=list(evidence),
+        hint=reading.hint,
     )
 
 

@@ -58,6 +58,8 @@ def _successive(rows: Mask, gap: int) -> Iterator[tuple[Mask, Mask]]:
     "mask.calls",
     reason="A generator that is reseeded, or advanced too little, trains on the same sub-network.",
     cases=Cases(_call_regimes, streams(1 << 17, fewest=4)),
+    smoke=1,
+    cost=0.5,
     weakened_by=["keyed_by_adapter"],
 )
 def calls(subject: Subject, case: Stream) -> Measurement:
@@ -110,6 +112,8 @@ def _reused_stretch(earlier: Mask, later: Mask) -> Reading:
     "mask.shifted",
     reason="A counter that advances by less than a call used makes the next mask a shifted copy.",
     cases=Cases(_shift_regimes, streams(1 << 16, fewest=2)),
+    follows=["mask.calls"],
+    cost=0.3,
     weakened_by=["keyed_by_adapter"],
 )
 def shifted(subject: Subject, case: Stream) -> Measurement:
@@ -162,6 +166,8 @@ def _alternations(budget: Budget) -> Iterator[Alternation]:
     "mask.mixed",
     reason="A generator kept for each shape, p or code path gives two layers the same numbers.",
     cases=Cases(_alternations),
+    follows=["mask.calls", "mask.shifted"],
+    cost=0.1,
     weakened_by=["keyed_by_adapter"],
 )
 def mixed(subject: Subject, case: Alternation) -> Measurement:
@@ -204,6 +210,8 @@ def _late_dependence(rows: Mask, skip: int) -> Iterator[Reading]:
     "mask.stream",
     reason="A narrow counter wraps, and a pool of masks runs out, only after many calls.",
     cases=Cases(_long_streams),
+    follows=["mask.calls"],
+    cost=1.4,
     weakened_by=["keyed_by_adapter"],
 )
 def long_stream(subject: Subject, case: Stream) -> Measurement:

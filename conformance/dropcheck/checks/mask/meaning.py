@@ -53,6 +53,7 @@ def _features(x: Array) -> Iterator[tuple[str, Array]]:
     "mask.data",
     reason="Dropping by sign or size, or losing small values, biases the network's activations.",
     cases=Cases(_data_regimes),
+    cost=0.2,
     needs=[REAL_VALUES],
 )
 def data(subject: Subject, case: DataStream) -> Measurement:
@@ -94,6 +95,8 @@ def _other_inputs(budget: Budget) -> Iterator[Call]:
     ),
     needs=[REAL_VALUES],
     after="seed.repeat",
+    follows=["mask.data"],
+    cost=0.05,
 )
 def any_input(subject: Subject, case: Call) -> None:
     """Under one seed, the masks are the same whatever the input's values."""
@@ -118,6 +121,8 @@ def any_input(subject: Subject, case: Call) -> None:
         strategies.any_layout(),
     ),
     needs=[trait("shared_axes", True, "The target declares no `shared_axes`.")],
+    smoke=4,
+    cost=0.1,
 )
 def sharing(subject: Subject, case: Call) -> None:
     """The mask is constant along each axis that the target declares shared."""
@@ -139,6 +144,8 @@ def _returned_cases(budget: Budget) -> Iterator[Call]:
     reason="A later op or a backward kernel trusts the returned mask.",
     cases=Cases(_returned_cases, strategies.any_layout(), share=0.5),
     needs=[hooks("returned_mask")],
+    smoke=8,
+    cost=0.1,
 )
 def returned(subject: Subject, case: Call) -> None:
     """A mask that the op returns is true exactly where the output was kept."""

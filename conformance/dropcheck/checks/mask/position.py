@@ -33,6 +33,10 @@ def _regimes(budget: Budget) -> Iterator[Stream]:
     yield stream(budget, (13,), 0.8, 4000, 256)
     yield stream(budget, (64,), 0.3, 1000, 128, seed=0, reseed="consecutive")
     yield stream(budget, (67,), 0.7, 1000, 128, reseed="scattered")
+    # One call under each seed: a generator whose calls depend on each other cannot spoil these.
+    for shape in (5,), (32,), (1027,), (6, 40):
+        yield stream(budget, shape, 0.6, 128, 64, reseed="scattered")
+    yield stream(budget, (65_539,), 0.95, 16, 16, reseed="scattered")
     # Kernels may skip ahead at a rare p, and use single bits at one half.
     for p, calls in (0.01, 1500), (0.99, 1500), (0.5, 200):
         yield stream(budget, (19,), p, calls, 64)
@@ -79,7 +83,9 @@ def _readings(counts: groups.Counts, calls: int, shape: Shape) -> Iterator[Readi
     reason="Tail loops, vector lanes and a generator's first output each have code of their own.",
     cases=Cases(_regimes, streams(1 << 18, fewest=32)),
     weakened_by=["seed_bits"],
+    follows=["mask.calls", "mask.stream", "mask.axes"],
     priority=1,
+    cost=1.6,
 )
 def position(subject: Subject, case: Stream) -> Measurement:
     """No element, lane or stretch is kept more or less often than the rest, over calls or seeds."""

@@ -55,6 +55,9 @@ def _regimes(budget: Budget) -> Iterator[Stream]:
         yield stream(budget, (1 << 14,), 0.3, 8, seed=seed)
     for reseed in "consecutive", "scattered":
         yield stream(budget, (1024,), 0.3, 256, seed=0, reseed=reseed)
+    # One call under each seed: a generator whose calls depend on each other cannot spoil these.
+    for size in 1, 3, 8, 32, 250:
+        yield stream(budget, (size,), 0.3, 256, 128, reseed="scattered")
     for between in "eval", "p=0":
         yield stream(budget, (32, 32), 0.3, 64, between=between)
     for size in affordable(budget, MEDIUM, LARGE, VAST):
@@ -67,7 +70,10 @@ def _regimes(budget: Budget) -> Iterator[Stream]:
     cases=Cases(_regimes, streams(1 << 19)),
     showcases=len(SWEEP),
     weakened_by=["rate_step"],
+    follows=["mask.calls", "mask.stream", "mask.axes"],
     priority=2,
+    smoke=1,
+    cost=1.6,
 )
 def rate(subject: Subject, case: Stream) -> Measurement:
     """Each element is kept with probability 1-p, for p from 0.0001 to 0.999."""
@@ -76,7 +82,7 @@ def rate(subject: Subject, case: Stream) -> Measurement:
     step, variance = subject.traits.rate_step, case.p * (1 - case.p) / total
     point = RatePoint(case.p, kept / total - (1 - case.p), thresholds.band(variance, 1) + step)
     return Measurement(
-        [rate_reading(kept, total, case.p, step)],
+        [rate_reading(kept, total, case.p, step, case.calls)],
         Power(thresholds.detectable(variance, 1) + step, "a keep-rate bias of {}"),
         lambda: [RateCurve("Keep-rate error against p", [point])],
     )

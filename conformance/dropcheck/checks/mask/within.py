@@ -46,12 +46,17 @@ def _axis_regimes(budget: Budget) -> Iterator[Stream]:
         for shape in budget.some(_AXIS_SHAPES[:5:2] + _AXIS_SHAPES[3:4]):
             yield stream(budget, shape, 0.3, (1 << 15) // prod(shape), 4, layout=layout)
     yield stream(budget, (2, 3), 0.3, 2000, 128)
+    for shape in (16, 16), (4, 6, 8), (2, 3, 8, 8):
+        yield stream(budget, shape, 0.3, 64, 32, reseed="scattered")
 
 
 @statistical(
     "mask.axes",
     reason="A mask that is broadcast, or indexed by too few coordinates, drops whole rows alike.",
     cases=Cases(_axis_regimes, streams(1 << 17, min_rank=2)),
+    follows=["mask.calls"],
+    smoke=1,
+    cost=0.4,
 )
 def axes(subject: Subject, case: Stream) -> Measurement:
     """Elements are independent at every distance along every axis, and of their transpose."""
@@ -88,6 +93,8 @@ def _lag_regimes(budget: Budget) -> Iterator[Stream]:
     for layout in LAYOUTS[1:]:
         yield stream(budget, (6, 1100), 0.3, 1, layout=layout)
     yield stream(budget, (64,), 0.3, 500, 64, reseed="consecutive", seed=0)
+    for size in 7, 67, 1027:
+        yield stream(budget, (size,), 0.3, 128, 128, reseed="scattered")
     for size in affordable(budget, LARGE + (1 << 16), VAST):
         yield stream(budget, (size,), 0.7, 1)
 
@@ -103,6 +110,8 @@ def _long_lags(mask: Mask) -> list[int]:
     "mask.lags",
     reason="A short period, a reused block or a wrapped index repeats the mask within a tensor.",
     cases=Cases(_lag_regimes, streams(1 << 17)),
+    follows=["mask.axes", "mask.calls"],
+    cost=1.0,
 )
 def lags(subject: Subject, case: Stream) -> Measurement:
     """Two elements of a mask are independent, however far apart they are."""
@@ -141,6 +150,7 @@ def _pattern_regimes(budget: Budget) -> Iterator[Stream]:
     yield stream(budget, (64, 64), 0.8, 256, 16)
     yield stream(budget, (1 << 18,), 0.1, 8)
     yield stream(budget, (16,), 0.5, 4000, 256)
+    yield stream(budget, (32, 32), 0.5, 64, 15, reseed="scattered")
 
 
 def _windows(rows: Mask, shape: Shape) -> Iterator[tuple[Mask, str]]:
@@ -162,6 +172,8 @@ def _windows(rows: Mask, shape: Shape) -> Iterator[tuple[Mask, str]]:
     "mask.patterns",
     reason="Elements can be independent in pairs while three or more determine each other.",
     cases=Cases(_pattern_regimes),
+    follows=["mask.axes", "mask.lags", "mask.position", "mask.calls"],
+    cost=0.3,
 )
 def patterns(subject: Subject, case: Stream) -> Measurement:
     """No pattern or parity of up to 15 nearby elements predicts the next one."""
@@ -179,6 +191,7 @@ def _dispersion_regimes(budget: Budget) -> Iterator[Stream]:
         yield stream(budget, shape, p, calls, 64)
     yield stream(budget, (1 << 16,), 0.5, 64, 24)
     yield stream(budget, (64,), 0.01, 1000, 64)
+    yield stream(budget, (4, 1024), 0.3, 128, 64, reseed="scattered")
     for size in affordable(budget, MEDIUM):
         yield stream(budget, (size,), 0.3, 12, 12)
 
@@ -187,6 +200,8 @@ def _dispersion_regimes(budget: Budget) -> Iterator[Stream]:
     "mask.dispersion",
     reason="Dropping an exact share, or a rate that wanders, is not independent dropout.",
     cases=Cases(_dispersion_regimes, streams(1 << 17, fewest=16)),
+    follows=["mask.axes", "mask.lags", "mask.position", "mask.calls", "mask.stream"],
+    cost=0.4,
 )
 def spread(subject: Subject, case: Stream) -> Measurement:
     """The number kept in a call, a row or a block varies as much as chance says, and no more."""
@@ -208,7 +223,7 @@ def spread(subject: Subject, case: Stream) -> Measurement:
                     problem=f"The number kept in {where} varies too {excess}",
                     expected="the variance of independent draws",
                     observed=f"about {ratio:.3g} times that",
-                    facts={"block": block},
+                    facts={"block": block, "effect": abs(ratio - 1)},
                     method="exact conditional chi-squared test",
                 )
             )

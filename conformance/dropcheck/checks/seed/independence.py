@@ -70,6 +70,8 @@ def _seed_pairs(budget: Budget) -> Iterator[SeedPair]:
     "seed.independent",
     reason="Data-parallel ranks use neighbouring seeds, and must not share their masks.",
     cases=Cases(_seed_pairs),
+    smoke=1,
+    cost=0.4,
     after="seed.repeat",
 )
 def independent(subject: Subject, case: SeedPair) -> Measurement:
@@ -94,6 +96,8 @@ def independent(subject: Subject, case: SeedPair) -> Measurement:
         )
     ),
     after="seed.repeat",
+    follows=["seed.independent"],
+    cost=0.4,
     per_dtype=False,
 )
 def distinct(subject: Subject, case: Stream) -> Measurement:
@@ -128,6 +132,8 @@ def _drawn_p_changes(budget: Budget) -> st.SearchStrategy[Script]:
     reason="A threshold or descriptor that is built once ignores a schedule for p.",
     cases=Cases(_p_changes, _drawn_p_changes, share=0.25),
     weakened_by=["rate_step"],
+    follows=["mask.rate", "values.scaled"],
+    cost=0.1,
 )
 def change_p(subject: Subject, case: Script) -> None:
     """A new p takes effect on the very next call, in both the rate and the scale."""
@@ -153,6 +159,8 @@ def change_p(subject: Subject, case: Script) -> None:
             "declare `thread_safe`",
         )
     ],
+    follows=["mask.calls"],
+    cost=0.3,
     per_dtype=False,
 )
 def concurrent(subject: Subject, case: Stream) -> Measurement:
