@@ -34,6 +34,8 @@ class Budget:
     profile: Profile
     traits: Traits
     rng: np.random.Generator
+    adapter: Any = None
+    """Only to read what it declares, such as its fused op: making cases calls no hook."""
 
     def seed(self) -> int:
         return int(self.rng.integers(1 << 32))
