@@ -1,20 +1,26 @@
 PYTHON ?= python3
 # How many tox environments run at once.
 JOBS ?= 2
+# Frameworks or targets, with commas between them: make matrix ONLY=torch,onnxsim
+ONLY ?=
 
 TOOLS := build/tools
 TOX := $(TOOLS)/bin/tox
-RUN := $(TOX) run-parallel --parallel $(JOBS) --parallel-no-spinner
-FRAMEWORKS := torch,paddle,mxnet,onnxruntime,onnxruntime-training,onnxscript,reference
+RUN := $(TOX) run-parallel --parallel $(JOBS) --parallel-no-spinner --only='$(ONLY)'
 
-.PHONY: matrix test bench clean
+.PHONY: matrix test generate bench clean
 
 matrix: $(TOX)
-	@$(RUN); status=$$?; echo "The matrix is in $(CURDIR)/build/matrix.html"; exit $$status
+	@$(RUN) --matrix; status=$$?; \
+		[ ! -e build/matrix.html ] || echo "The matrix is in $(CURDIR)/build/matrix.html"; \
+		exit $$status
 
 test: $(TOX)
 	sh .ci/install-browser
-	$(RUN) -e clean,unit,$(FRAMEWORKS),examples,lint,report
+	$(RUN)
+
+generate: $(TOX)
+	$(TOX) run -e generate
 
 bench: $(TOX)
 	$(TOX) run -e bench,report

@@ -20,11 +20,6 @@ def pytest_addoption(parser):
     )
 
 
-def pytest_configure(config):
-    if has_no_wheel(config):
-        config.args = [path for path in config.args if not path.startswith("tests/frameworks")]
-
-
 def has_no_wheel(config):
     marker = config.getoption("wheels_for")
     return bool(marker) and not Marker(marker).evaluate()

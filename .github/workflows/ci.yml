@@ -9,27 +9,33 @@ permissions:
   contents: read
 
 jobs:
+  list:
+    runs-on: ubuntu-latest
+    outputs:
+      environments: ${{ steps.list.outputs.environments }}
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.11"
+      - run: python -m pip install tox==4.71.1
+      - id: list
+        run: |
+          names=$(tox list --no-desc -d | jq -Rsc 'split("\n") - ["", "clean", "report"]')
+          echo "environments=$names" >> "$GITHUB_OUTPUT"
+
   tox:
     name: ${{ matrix.env }}
+    needs: list
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 45
     strategy:
       fail-fast: false
       matrix:
-        env:
-          - lint
-          - unit
-          - examples
-          - reference
-          - torch
-          - onnxruntime
-          - onnxruntime-training
-          - onnxscript
-          - paddle
-          - mxnet
+        env: ${{ fromJSON(needs.list.outputs.environments) }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - name: Install actionlint
@@ -39,7 +45,10 @@ jobs:
           echo "$(go env GOPATH)/bin" >> "$GITHUB_PATH"
       - run: python -m pip install tox==4.71.1
       - run: tox run -e ${{ matrix.env }}
-      - uses: actions/upload-artifact@v4
+      - name: Judge the targets in the matrix's profiles
+        if: hashFiles('build/results/*.json') != ''
+        run: tox run -e ${{ matrix.env }} --matrix
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: results-${{ matrix.env }}
@@ -51,11 +60,11 @@ jobs:
     if: ${{ !cancelled() }}
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           pattern: results-*
           path: build/results
@@ -63,7 +72,7 @@ jobs:
       - run: python -m pip install tox==4.71.1
       - run: tox run -e report
       - run: cat build/summary.md >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: conformance-matrix
           path: build/matrix.html

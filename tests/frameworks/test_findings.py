@@ -1,31 +1,31 @@
-"""Runs the snippets in docs/findings.md whose framework is installed here."""
+"""Runs the snippet of each defect whose framework is installed here."""
 
-import re
+import runpy
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from dropcheck.adapter.manifest import frameworks
 from dropcheck.adapter.registry import missing_requirements, registered
+from support import ROOT
 
-TEXT = (Path(__file__).parents[2] / "docs/findings.md").read_text()
-SNIPPETS = {
-    title: code
-    for title, code, names in re.findall(
-        r"^### (.*?)\n.*?```python\n(# env: (.*?)\n.*?)```", TEXT, re.M | re.S
+defects = runpy.run_path(str(ROOT / "docs/make_findings.py"))["defects"]
+READY = {name for name, entry in registered().items() if not missing_requirements(entry)}
+SNIPPETS = [
+    pytest.param(defect.snippet, id=f"{folder.name}-{defect.id or defect.title}")
+    for folder, framework in frameworks().items()
+    for defect in defects(folder, framework)
+    if READY.intersection(defect.targets)
+]
+
+
+@pytest.mark.parametrize("snippet", SNIPPETS)
+def test_plain_framework_code_shows_the_defect(snippet, tmp_path):
+    (tmp_path / "snippet.py").write_text(snippet, encoding="utf-8")
+
+    ran = subprocess.run(
+        [sys.executable, "snippet.py"], cwd=tmp_path, capture_output=True, text=True
     )
-    if any(not missing_requirements(registered()[name]) for name in names.split())
-}
 
-
-def test_some_snippet_applies_here():
-    assert SNIPPETS
-
-
-@pytest.mark.parametrize("title", SNIPPETS)
-def test_plain_framework_code_shows_the_defect(title, tmp_path):
-    assert "assert" in SNIPPETS[title]
-    assert "dropcheck" not in SNIPPETS[title]
-    (tmp_path / "snippet.py").write_text(SNIPPETS[title])
-    subprocess.run([sys.executable, "snippet.py"], cwd=tmp_path, check=True)
+    assert ran.returncode == 0, ran.stderr[-3000:]

@@ -45,10 +45,10 @@ class Framework(Struct, frozen=True, forbid_unknown_fields=True):
 def frameworks() -> dict[Path, Framework]:
     """Each framework by its folder. Nothing of a framework is imported."""
     paths = sorted(Path(str(resources.files(PACKAGE))).glob(f"*/{FILE}"))
-    return {path.parent: _read(path) for path in paths}
+    return {path.parent: read(path) for path in paths}
 
 
-def _read(path: Path) -> Framework:
+def read(path: Path) -> Framework:
     try:
         return msgspec.toml.decode(path.read_bytes(), type=Framework)
     except msgspec.DecodeError as error:

@@ -1,0 +1,142 @@
+"""Makes a tox environment of each one that the frameworks' manifests name.
+
+tox loads this before dropcheck is installed, so it reads the manifests as plain TOML.
+"""
+
+import tomllib
+from collections import defaultdict
+from pathlib import Path
+
+from packaging.markers import Marker
+from packaging.requirements import Requirement
+from tox.config.loader.memory import MemoryLoader
+from tox.config.types import Command, EnvList
+from tox.plugin import impl
+from tox.report import HandledError
+
+ROOT = Path(__file__).parent
+MANIFESTS = {
+    path.parent.name: tomllib.loads(path.read_text(encoding="utf-8"))
+    for path in sorted(ROOT.glob("adapters/*/*/framework.toml"))
+}
+TARGETS = {
+    name: {"folder": folder, "profile": "quick", **target}
+    for folder, manifest in MANIFESTS.items()
+    for name, target in manifest["target"].items()
+    if "environment" in target
+}
+
+
+def shares_of(environment):
+    """What each folder adds to an environment."""
+    tables = {folder: manifest.get("environment", {}) for folder, manifest in MANIFESTS.items()}
+    return {folder: table[environment] for folder, table in tables.items() if environment in table}
+
+
+def environments(targets):
+    """Those with the most targets come first, which packs a parallel run best."""
+    names = [target["environment"] for target in targets.values()]
+    return sorted(dict.fromkeys(names), key=names.count, reverse=True)
+
+
+def selected(only):
+    """The targets that `--only` names, each by itself or by its folder."""
+    words = only.replace(",", " ").split()
+    if unknown := [word for word in words if word not in MANIFESTS and word not in TARGETS]:
+        raise HandledError(
+            f"There is no framework or target {unknown[0]!r}. "
+            f"The frameworks are {', '.join(MANIFESTS)}; docs/targets.md lists their targets."
+        )
+    return {
+        name: target
+        for name, target in TARGETS.items()
+        if not words or name in words or target["folder"] in words
+    }
+
+
+def requirements(environment):
+    """The folders' pins, where they have wheels, and the common pins that they do not replace."""
+    pins = []
+    for share in shares_of(environment).values():
+        for pin in map(Requirement, share.get("pins", ())):
+            if markers := [f"({marker})" for marker in (pin.marker, share.get("wheels")) if marker]:
+                pin.marker = Marker(" and ".join(markers))
+            pins.append(pin)
+    lines = (ROOT / "constraints.txt").read_text(encoding="utf-8").splitlines()
+    common = [Requirement(line) for line in lines if line and not line.startswith("#")]
+    own = {pin.name for pin in pins}
+    return list(dict.fromkeys(map(str, [*pins, *(pin for pin in common if pin.name not in own)])))
+
+
+def judging(environment, targets, matrix, extra):
+    """One run of the suite for each set of targets that share their settings."""
+    groups = defaultdict(list)
+    for name, target in targets.items():
+        if target["environment"] == environment:
+            wheels = shares_of(environment)[target["folder"]].get("wheels", "")
+            groups[target["profile"], wheels].append(name)
+    for (profile, wheels), names in groups.items():
+        results = f"build/results/{names[0]}.json"
+        yield [
+            *("pytest", "-q", "conformance", f"--target={','.join(names)}"),
+            f"--dropcheck-profile={profile if matrix else 'quick'}",
+            *(f"--wheels-for={wheels}", f"--dropcheck-json={results}", *extra),
+        ]
+        # Further arguments may select fewer checks.
+        if not extra:
+            yield ["python", ".ci/coverage_gate.py", "check", results]
+
+
+def testing(environment, extra):
+    files = [
+        str(path.relative_to(ROOT))
+        for share in shares_of(environment).values()
+        if "wheels" not in share or Marker(share["wheels"]).evaluate()
+        for pattern in share.get("tests", ())
+        for path in sorted(ROOT.glob(f"tests/frameworks/{pattern}"))
+    ]
+    if files:
+        yield ["pytest", "-q", "tests/frameworks/test_findings.py", *dict.fromkeys(files), *extra]
+
+
+@impl
+def tox_add_option(parser):
+    parser.add_argument(
+        "--matrix",
+        action="store_true",
+        help="judge each target in its manifest's profile, and leave out the project's own tests",
+    )
+    parser.add_argument(
+        "--only", default="", metavar="NAMES", help="judge only these frameworks or targets"
+    )
+
+
+@impl
+def tox_extend_envs():
+    return environments(TARGETS)
+
+
+@impl
+def tox_add_core_config(core_conf, state):
+    options, extra = state.conf.options, state.conf.pos_args(None) or ()
+    targets = selected(options.only)
+    seeds = state.conf.memory_seed_loaders
+    for name in environments(TARGETS):
+        commands = [
+            *judging(name, targets, options.matrix, extra),
+            *(() if options.matrix else testing(name, extra)),
+        ]
+        deps = "\n".join(requirements(name))
+        seeds[name].append(MemoryLoader(deps=deps, commands=list(map(Command, commands))))
+    merge = "dropcheck report build/results --html=build/matrix.html --markdown=build/summary.md"
+    seeds["report"].append(
+        MemoryLoader(
+            depends=EnvList(["clean", "bench", *environments(TARGETS)]),
+            commands=[Command([*merge.split(), f"--expect={','.join(targets)}", *extra])],
+        )
+    )
+    own = [] if options.matrix else ["unit", "lint", "resolve"]
+    order = ["clean", *own, *environments(targets), "report"]
+    # The longest two start first, side by side.
+    order.insert(1, order.pop(1 + len(own)))
+    core_conf.loaders.insert(0, MemoryLoader(env_list=EnvList(order)))
