@@ -1,18 +1,25 @@
 """An adapter around any torch function f(x, p, training): seeding, autograd, layouts, dtypes."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from dropcheck.adapter import DTYPES, Array, SetupError, Timed
-from dropcheck_adapters.torch.arrays import to_numpy, to_torch, write_back
+from dropcheck_adapters.torch.arrays import pack_nonzero, to_numpy, to_torch, view, write_back
 
 Function = Callable[[torch.Tensor, float, bool], torch.Tensor]
-Saved = tuple[torch.Tensor, torch.Tensor]
 
 _DEFAULT_THREADS = torch.get_num_threads()
 _CPU_ONLY = hasattr(torch, "accelerator") and not torch.accelerator.is_available()
+
+
+class Saved(NamedTuple):
+    leaf: torch.Tensor
+    y: torch.Tensor
+    given: tuple[torch.Tensor, Array]
+    """The input as the kernel got it, and as the check did."""
 
 
 class TorchState:
@@ -33,16 +40,21 @@ class TorchState:
                 "Install a build of torch for that device, or leave out --device.",
             ) from None
         self.device = self.traits["device"] = str(device)
+        place = torch.device(device)
+        self._on_host = place.type == "cpu"
+        if not self._on_host and place.index is not None:
+            # Triton and C++ extensions launch on the current device, wherever their tensors are.
+            torch.accelerator.set_device_index(place.index)
 
     def seed(self, seed: int) -> None:
         # The same effect, but torch.manual_seed formats a stack trace for each absent device.
-        if _CPU_ONLY and self.device == "cpu":
+        if _CPU_ONLY and self._on_host:
             torch.default_generator.manual_seed(seed)
         else:
             torch.manual_seed(seed)
 
     def get_rng_state(self) -> tuple[torch.Tensor, torch.Tensor | None]:
-        on_device = None if self.device == "cpu" else self._module().get_rng_state(self.device)
+        on_device = None if self._on_host else self._module().get_rng_state(self.device)
         return torch.get_rng_state(), on_device
 
     def set_rng_state(self, state: tuple[torch.Tensor, torch.Tensor | None]) -> None:
@@ -56,6 +68,11 @@ class TorchState:
     def set_threads(self, count: int | None) -> None:
         torch.set_num_threads(count or _DEFAULT_THREADS)
 
+    def wait(self) -> None:
+        """Return when the chosen device has finished, which need not be the current one."""
+        if not self._on_host:
+            torch.accelerator.synchronize(self.device)
+
     def _module(self) -> Any:
         return torch.get_device_module(self.device)
 
@@ -65,25 +82,38 @@ class TorchAdapter(TorchState):
         super().__init__(**traits)
         self.function = function
 
+    def use_device(self, device: str) -> None:
+        super().use_device(device)
+        self.packed_mask = None if self.device == "cpu" else self._packed_mask
+
     def forward(self, x: Array, p: float, training: bool) -> tuple[Array, Saved]:
         return self.run(self.function, x, p, training)
 
     def run(self, function: Function, x: Array, p: float, training: bool) -> tuple[Array, Saved]:
         tensor = to_torch(x, self.device)
-        if self.traits.get("in_place"):
-            # A leaf may not be overwritten. Adding -0 changes no bit, and joins x to the graph.
-            zero = torch.full((), -0.0, dtype=tensor.dtype, device=self.device, requires_grad=True)
-            leaf = zero.expand(tensor.shape)
-            tensor.add_(leaf)
-        else:
-            leaf = tensor.requires_grad_()
+        leaf = self._leaf(tensor)
         y = function(tensor, p, training)
         if self.device != "cpu":
             write_back(tensor, x)
-        return to_numpy(y), (leaf, y)
+        return to_numpy(y), Saved(leaf, y, (tensor, x))
+
+    def _leaf(self, x: torch.Tensor) -> torch.Tensor:
+        """Join x to autograd's graph, and return what to differentiate by."""
+        if not self.traits.get("in_place"):
+            return x.requires_grad_()
+        # A leaf may not be overwritten. Adding -0 changes no bit.
+        zero = torch.full((), -0.0, dtype=x.dtype, device=self.device, requires_grad=True)
+        leaf = zero.expand(x.shape)
+        x.add_(leaf)
+        return leaf
+
+    def _packed_mask(self, shape: tuple[int, ...], dtype: np.dtype[Any], p: float) -> Array:
+        ones = torch.ones(shape, dtype=view(np.empty(0, dtype)).dtype, device=self.device)
+        self._leaf(ones)
+        return pack_nonzero(self.function(ones, p, True))
 
     def backward(self, saved: Saved, dy: Array) -> Any:
-        leaf, y = saved
+        leaf, y, given = saved
         if not y.requires_grad:
             raise RuntimeError(
                 "the output is cut off from autograd; if the kernel has no backward, "
@@ -93,22 +123,23 @@ class TorchAdapter(TorchState):
         (dx,) = torch.autograd.grad(y, leaf, gradient, retain_graph=True)
         if self.device != "cpu":
             write_back(gradient, dy)
+            write_back(*given)
         return to_numpy(dx)
 
     def prepare_benchmark(self, x: Array, p: float) -> tuple[Timed, Timed | None, str]:
         # An in-place op would scale the same tensor up to infinity.
         in_place = self.traits.get("in_place")
         leaf = to_torch(x, self.device).requires_grad_()
-        dy, wait = torch.ones_like(leaf), self._module().synchronize
+        dy = torch.ones_like(leaf)
 
         def forward() -> torch.Tensor:
             y = self.function(leaf.clone() if in_place else leaf, p, True)
-            wait()
+            self.wait()
             return y
 
         def backward() -> None:
             torch.autograd.grad(y, leaf, dy, retain_graph=True)
-            wait()
+            self.wait()
 
         y = forward()
         timed = "the op on torch tensors, with autograd and its own allocations"
@@ -131,7 +162,11 @@ def wrap(
 
 
 def configured(adapter: Any, dtypes: Sequence[str], backward: bool) -> object:
+    """Apply the keywords that every `wrap` shares. Two arrive among the traits, but are not."""
     adapter.dtypes = dtypes
+    for name in "refuses", "known_issues":
+        if (value := adapter.traits.pop(name, None)) is not None:
+            setattr(adapter, name, value)
     if not backward:
         adapter.backward = None
     return adapter

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 
 from dropcheck.adapter import DTYPES, Array
+from dropcheck_adapters.memory import ALIGNMENT, surroundings
 
 _BFLOAT16 = DTYPES["bfloat16"]
-_ALIGNMENT = 64
 
 
 def view(array: Array) -> torch.Tensor:
@@ -18,22 +18,28 @@ def view(array: Array) -> torch.Tensor:
 
 
 def to_torch(array: Array, device: str) -> torch.Tensor:
-    return view(array) if device == "cpu" else mirror(view(array), device)
+    """Only "cpu" shares the array's memory. "cpu:0" gets a copy, so it can stand in for a GPU."""
+    return view(array) if device == "cpu" else _mirror(array, device)
 
 
-def mirror(host: torch.Tensor, device: str) -> torch.Tensor:
-    """A copy with the same strides and the same misalignment, which `.to` would tidy away."""
-    skew = host.data_ptr() % _ALIGNMENT // host.element_size()
-    span = _span(host)
-    storage = torch.empty(skew + span.numel(), dtype=host.dtype, device=device)
-    storage[skew:] = span
-    return storage.as_strided(host.shape, host.stride(), skew).detach()
+def _mirror(array: Array, device: str) -> torch.Tensor:
+    """A copy with the same strides, misalignment and guards, all of which `.to` would tidy away."""
+    host, around = view(array), surroundings(array)
+    end = around.skew + around.memory.size
+    buffer = torch.empty(end + ALIGNMENT, dtype=torch.uint8, device=device)
+    buffer[around.skew : end] = torch.from_numpy(around.memory)
+    tensor = torch.empty(0, dtype=host.dtype, device=device)
+    first = around.start // array.itemsize
+    return tensor.set_(buffer.untyped_storage(), first, host.shape, host.stride())
 
 
 def write_back(tensor: torch.Tensor, array: Array) -> None:
-    """Show on the host whatever a kernel wrote into its input on a device."""
-    if tensor.data_ptr() != array.ctypes.data:
-        _span(view(array)).copy_(_span(tensor.detach()))
+    """Show on the host whatever a kernel wrote into `to_torch(array)`, or around it."""
+    if array.size and tensor.data_ptr() != array.ctypes.data:
+        around = surroundings(array)
+        buffer = torch.empty(0, dtype=torch.uint8, device=tensor.device)
+        buffer.set_(tensor.untyped_storage(), around.skew, around.memory.shape)
+        torch.from_numpy(around.memory).copy_(buffer)
 
 
 def to_numpy(tensor: Any) -> Any:
@@ -45,7 +51,9 @@ def to_numpy(tensor: Any) -> Any:
     return tensor.numpy(force=True)
 
 
-def _span(tensor: torch.Tensor) -> torch.Tensor:
-    """All the memory from a tensor's first element to its last, flat."""
-    reach = sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
-    return tensor.as_strided((reach + 1 if tensor.numel() else 0,), (1,))
+def pack_nonzero(tensor: torch.Tensor) -> Any:
+    """`np.packbits(tensor != 0, bitorder="little")`, done before the transfer to the host."""
+    flat = (tensor.detach() != 0).reshape(-1).to(torch.uint8)
+    octets = torch.nn.functional.pad(flat, (0, -flat.numel() % 8)).view(-1, 8)
+    places = torch.arange(8, dtype=torch.uint8, device=tensor.device)
+    return to_numpy((octets << places).sum(1, dtype=torch.uint8))

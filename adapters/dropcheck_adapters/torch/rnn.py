@@ -33,13 +33,29 @@ class Rnn(TorchState):
     def __init__(self) -> None:
         super().__init__(probe_only=True)
 
+    def use_device(self, device: str) -> None:
+        super().use_device(device)
+        if self.device == "cpu":
+            return
+        # TF32 would round the scale to 11 bits in the layer that passes it on.
+        torch.backends.cudnn.allow_tf32 = False
+        # Seeding resets cuDNN's dropout state, but torch has no call that saves it.
+        self.get_rng_state = self.set_rng_state = None  # type: ignore[assignment]
+        self.traits["economies"] = (
+            "Saved states are not examined: torch cannot save cuDNN's dropout state.",
+            "The gradient in eval mode is torch's own: cuDNN has none.",
+        )
+
     def forward(self, x: Array, p: float, training: bool) -> tuple[Array, Saved]:
         probe = RnnProbe(x)
         ones = to_torch(probe.input, self.device).requires_grad_()
         rnn = _transparent_rnn(probe.width, ones.dtype, self.device).train(training)
         rnn.dropout = p
-        output = rnn(ones)[0]
-        return probe.y(to_numpy(output)), (probe, ones, output)
+        output = differentiable = rnn(ones)[0]
+        if not training and self.device != "cpu":
+            with torch.backends.cudnn.flags(enabled=False):
+                differentiable = rnn(ones)[0]
+        return probe.y(to_numpy(output)), (probe, ones, differentiable)
 
     def backward(self, saved: Saved, dy: Array) -> Any:
         probe, ones, output = saved
