@@ -3,10 +3,12 @@
 Files of this schema must open in every later release, so a new field needs a default.
 """
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from dropcheck_reports.conditions import Condition
 from dropcheck_reports.evidence import Evidence
 
 SCHEMA = 1
@@ -33,6 +35,10 @@ VERDICTS: tuple[ShownStatus, ...] = (
 """From the worst to the mildest."""
 
 
+def strength(profile: str) -> int:
+    return PROFILES.index(profile) if profile in PROFILES else -1
+
+
 class _Record(Struct, frozen=True, kw_only=True):
     pass
 
@@ -49,6 +55,17 @@ class KnownIssue(_Record, frozen=True, kw_only=True):
     """Plain framework code whose assertions hold because the defect is there."""
     devices: tuple[str, ...] = ()
     """Empty if the defect is there on every device."""
+
+
+class Excuse(_Record, frozen=True, kw_only=True):
+    """One symptom of a known issue, as it stood when the run was made."""
+
+    issue: str
+    check: str
+    code: str
+    when: dict[str, Condition] = {}
+    intermittent: bool = False
+    """It shows in some runs only, so its absence says nothing."""
 
 
 class Statistic(_Record, frozen=True, kw_only=True):
@@ -70,6 +87,8 @@ class Finding(_Record, frozen=True, kw_only=True):
     observed: str = ""
     statistic: Statistic | None = None
     known_issue: KnownIssue | None = None
+    excuse: Excuse | None = None
+    """The symptom of the known issue that matched."""
     hint: str = ""
     """The undeclared trait or the well-known mistake that the failure looks like."""
     count: int = 1
@@ -103,6 +122,8 @@ class Result(_Record, frozen=True, kw_only=True):
     unlock: str = ""
     """If it is unsupported though it applies: what would let it be examined."""
     weakened_by: list[str] = []
+    profiles: list[str] = []
+    """Only after a merge, and only if they are not just its target's: those it was judged in."""
     notes: list[str] = []
     cases: int = 0
     excused: int = 0
@@ -121,6 +142,11 @@ class Result(_Record, frozen=True, kw_only=True):
     @property
     def verdict(self) -> ShownStatus:
         return "known" if self.status in FAILING and self.known_issue else self.status
+
+    @property
+    def wholly_excused(self) -> bool:
+        """Known issues excused or kept out every case, so none is known to have held."""
+        return self.verdict == "known" and self.excused >= self.cases
 
     @property
     def label(self) -> str:
@@ -153,6 +179,8 @@ class Target(_Record, frozen=True, kw_only=True):
     """Why there are no results, such as a framework with no wheel for the platform."""
     unseen_issues: list[str] = []
     """Ids of known issues whose checks all ran without showing them."""
+    excuses: list[Excuse] | None = None
+    """The symptoms that were in force. None in a file that did not record them."""
 
 
 class Check(_Record, frozen=True, kw_only=True):
@@ -160,6 +188,8 @@ class Check(_Record, frozen=True, kw_only=True):
     level: Level
     rule: str
     reason: str
+    follows: list[str] = []
+    """More basic checks, whose failure would explain a failure of this one."""
 
     @property
     def family(self) -> str:
@@ -191,12 +221,27 @@ class Environment(_Record, frozen=True, kw_only=True):
     started: str = ""
 
 
+class Shards(_Record, frozen=True, kw_only=True):
+    """The parts that a file holds of a run that was spread over several machines."""
+
+    held: list[int]
+    """Counted from 1."""
+    count: int
+    selected: list[str] = []
+    """The ids of the checks that were dealt out, to these shards or to others."""
+
+    def __post_init__(self) -> None:
+        if not all(1 <= number <= self.count for number in self.held):
+            raise ValueError(f"a shard's number must be from 1 to {self.count}")
+
+
 class Run(_Record, frozen=True, kw_only=True):
     """The contents of one result file."""
 
     schema: int = SCHEMA
     complete: bool = True
-    """False after Ctrl-C or `-x` cut the run short."""
+    """False after Ctrl-C or `-x` cut the run short, or if shards were merged without one."""
+    shards: Shards | None = None
     environment: Environment = field(default_factory=Environment)
     targets: list[Target] = []
     checks: list[Check] = []
@@ -211,5 +256,17 @@ class Run(_Record, frozen=True, kw_only=True):
     @property
     def ok(self) -> bool:
         """Whether the run finished, judged something, and nothing failed but known issues."""
-        judged = any(result.status != "unsupported" for result in self.results)
-        return self.complete and judged and not self.failures
+        return passed([self])
+
+    def results_of(self, target: Target) -> list[Result]:
+        return [result for result in self.results if result.target == target.name]
+
+
+def judged(runs: Sequence[Run]) -> bool:
+    """Whether any check was supported. One shard of many need not hold such a check."""
+    return any(run.shards or any(r.status != "unsupported" for r in run.results) for run in runs)
+
+
+def passed(runs: Sequence[Run]) -> bool:
+    """The one definition of a pass. A baseline can only add reasons to refuse it."""
+    return judged(runs) and all(run.complete and not run.failures for run in runs)

@@ -1,10 +1,14 @@
 """A run beside its baseline: everything that a summary has to say, and the exit status."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from dropcheck_reports.diff import Change, compare
-from dropcheck_reports.record import KnownIssue, Result, Run
+from dropcheck_reports.excuses import idle_excuses
+from dropcheck_reports.merge import by_target, join_shards
+from dropcheck_reports.record import KnownIssue, Result, Run, judged, passed
 from dropcheck_reports.text import plural
 
 
@@ -16,18 +20,20 @@ class Verdict:
 
     @classmethod
     def of(
-        cls, runs: Sequence[Run], baseline: Sequence[Run] = (), strict: bool = False
+        cls,
+        runs: Sequence[Run],
+        baseline: Sequence[Run] = (),
+        strict: bool = False,
+        one_shard: bool = False,
     ) -> "Verdict":
+        """With `one_shard`, a shard answers for its own cells; otherwise all must be there."""
+        if one_shard:
+            baseline = [_share_of(old, runs) for old in baseline]
+        else:
+            runs = join_shards(runs)
         changes = compare(baseline, runs) if baseline else []
-        explained = {change.target for change in changes if change.was_known}
-        changes += [
-            Change("not seen", f"known issue {issue} did not show", target.name, was_known=True)
-            for run in runs
-            for target in run.targets
-            for issue in target.unseen_issues
-            if target.name not in explained
-        ]
-        return cls(runs, changes, strict)
+        changes += [] if one_shard else _missing_shards(runs)
+        return cls(runs, [*changes, *_unseen(runs, changes)], strict)
 
     @property
     def results(self) -> list[Result]:
@@ -53,18 +59,25 @@ class Verdict:
         return all(run.complete for run in self.runs)
 
     @property
+    def judged(self) -> bool:
+        return judged(self.runs)
+
+    @property
     def passed(self) -> bool:
-        return self.complete and not self.failures and not self.blockers
+        return passed(self.runs) and not self.blockers
 
     @property
     def headline(self) -> str:
         problems = [plural(len(self.failures), "unexpected failure")] if self.failures else []
         problems += [plural(len(self.blockers), "blocking change")] if self.blockers else []
         problems += [] if self.complete else ["the run is incomplete"]
-        if problems:
-            return f"FAILED: {', '.join(problems)}"
+        if not self.passed:
+            return f"FAILED: {', '.join(problems) or 'nothing was judged'}"
         known = len({issue.id for issue, _ in self.known_issues()})
-        return f"PASSED, with {plural(known, 'known issue')}" if known else "PASSED"
+        blind = sum(result.wholly_excused for result in self.results)
+        remarks = [f"with {plural(known, 'known issue')}"] if known else []
+        remarks += [f"{plural(blind, 'cell')} wholly excused"] if blind else []
+        return ", ".join(["PASSED", *remarks])
 
     def known_issues(self) -> list[tuple[KnownIssue, list[Result]]]:
         """Each known issue that showed, with its cells."""
@@ -73,6 +86,38 @@ class Verdict:
             for issue in dict.fromkeys(f.known_issue for f in result.findings if f.known_issue):
                 cells.setdefault(issue, []).append(result)
         return list(cells.items())
+
+
+def _share_of(baseline: Run, shard: Sequence[Run]) -> Run:
+    checks = {check.id for run in shard for check in run.checks}
+    return replace(baseline, results=[r for r in baseline.results if r.check in checks])
+
+
+def _missing_shards(runs: Sequence[Run]) -> Iterator[Change]:
+    for run in runs:
+        if shards := run.shards:
+            held = ", ".join(map(str, shards.held))
+            message = (
+                f"{plural(shards.count - len(shards.held), 'shard')} of {shards.count} missing "
+                f"under seed {run.environment.seed} (found: {held}). Every shard needs the same "
+                "targets, --seed, --profile and --only."
+            )
+            yield Change("lost coverage", message, ", ".join(t.name for t in run.targets))
+
+
+def _unseen(runs: Sequence[Run], changes: Sequence[Change]) -> Iterator[Change]:
+    """Known issues and symptoms that did not show, unless the baseline has told of them."""
+    told = {(change.target, change.check) for change in changes if change.was_known}
+    for run in by_target(runs):
+        (target,) = run.targets
+        if all(name != target.name for name, _ in told):
+            for issue in target.unseen_issues:
+                message = f"known issue {issue} did not show"
+                yield Change("not seen", message, target.name, was_known=True)
+        for idle in idle_excuses(run, target):
+            if idle.issue not in target.unseen_issues and (target.name, idle.check) not in told:
+                message = f"the symptom `{idle.code}` of known issue {idle.issue} matched nothing"
+                yield Change("not seen", message, target.name, idle.check)
 
 
 def fold_dtypes(results: Sequence[Result]) -> list[tuple[Result, str]]:

@@ -15,12 +15,13 @@ from dropcheck.checks import CHECKS
 from dropcheck.cli import common
 from dropcheck.errors import SetupError
 from dropcheck.known_issues.file import append_issues, load_issues
-from dropcheck.known_issues.matching import Condition, Issue, Symptom
+from dropcheck.known_issues.matching import Issue, Symptom
 from dropcheck.runner.options import make_options
 from dropcheck.runner.process import DEFAULT_TIMEOUT, Died
 from dropcheck.runner.session import select_checks
 from dropcheck.runner.target import Runner
 from dropcheck.worker.messages import Survey, Surveyed
+from dropcheck_reports.conditions import Condition
 from dropcheck_reports.files import ensure_writable
 from dropcheck_reports.record import Result
 from dropcheck_reports.storage import load

@@ -12,7 +12,8 @@ import tomli_w
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from dropcheck.checks import CHECKS
-from dropcheck.known_issues.matching import Issue, Range, Symptom
+from dropcheck.known_issues.matching import Issue, Symptom
+from dropcheck_reports.conditions import Range
 from dropcheck_reports.errors import FileError, suggest
 from dropcheck_reports.files import read_text, refuse_deep_nesting, too_deep, write_text
 from dropcheck_reports.storage import require_schema

@@ -1,16 +1,18 @@
 """Known issues: failures that stay visible in reports but keep a run green."""
 
+import os
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import asdict
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from dropcheck_reports.record import KnownIssue, Severity
+from dropcheck_reports.conditions import Condition, holds
+from dropcheck_reports.record import Excuse, KnownIssue, Severity, Target
 
-Scalar = bool | int | float | str
 Text = Annotated[str, Meta(min_length=1)]
 
 
@@ -18,29 +20,23 @@ class _Entry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     pass
 
 
-class Range(_Entry, frozen=True, kw_only=True):
-    min: int | float | None = None
-    max: int | float | None = None
-    multiple_of: Annotated[int, Meta(ge=1)] | None = None
-    plus: list[Annotated[int, Meta(ge=0)]] = []
-    """The remainders that `multiple_of` allows, in place of 0."""
-
-    def __post_init__(self) -> None:
-        if self.plus and max(self.plus) >= (self.multiple_of or 0):
-            raise ValueError("`plus` needs a `multiple_of` above each of its numbers")
-
-
-Condition = Scalar | list[Scalar] | Range
-
-
 class Symptom(_Entry, frozen=True, kw_only=True):
     check: Text
     code: Text
     when: dict[str, Condition] = {}
+    intermittent: bool = False
+
+    @property
+    def unconditional(self) -> bool:
+        """Whether it covers every case of a cell that it covers at all."""
+        return set(self.when) <= {"dtype"}
 
     def unmet(self, facts: Mapping[str, object]) -> list[str]:
         """The names of the conditions that do not hold."""
         return [name for name, rule in self.when.items() if not holds(rule, facts.get(name))]
+
+    def excuse(self, issue_id: str) -> Excuse:
+        return Excuse(issue=issue_id, **asdict(self))
 
 
 class Issue(_Entry, frozen=True, kw_only=True):
@@ -55,10 +51,14 @@ class Issue(_Entry, frozen=True, kw_only=True):
     snippet: str = ""
     symptom: Annotated[list[Symptom], Meta(min_length=1)]
 
+    def concerns(self, target: Target) -> bool:
+        return self.names(target.name) and self.runs_on(target.device)
+
     def names(self, target: str) -> bool:
         return not self.targets or any(
-            target.lower() == glob.lower() or fnmatchcase(target.lower(), glob.lower())
-            for glob in self.targets
+            name == glob or fnmatchcase(name, glob)
+            for given in self.targets
+            for name, glob in zip(_spellings(target), _spellings(given), strict=True)
         )
 
     def runs_on(self, device: str) -> bool:
@@ -87,20 +87,16 @@ class Issue(_Entry, frozen=True, kw_only=True):
         )
 
 
-def holds(rule: Condition, fact: object) -> bool:
-    if isinstance(rule, Range):
-        return (
-            isinstance(fact, int | float)
-            and (rule.min is None or fact >= rule.min)
-            and (rule.max is None or fact <= rule.max)
-            and (rule.multiple_of is None or fact % rule.multiple_of in (rule.plus or [0]))
-        )
-    # A list is a choice of values, unless the fact is a list itself, as a shape is.
-    if isinstance(rule, list) and not isinstance(fact, list):
-        return any(holds(choice, fact) for choice in rule)
-    if isinstance(rule, str) and isinstance(fact, str):
-        return rule.lower() == fact.lower()
-    return rule == fact
+def _spellings(target: str) -> tuple[str, str]:
+    """As it was typed, and with its path in the plainest form."""
+    source, _, attribute = target.replace("::", ":").rpartition(":")
+    plain = f"{os.path.relpath(source)}:{attribute}" if source else target
+    return target.lower(), plain.lower()
+
+
+def excuses_in_force(issues: Iterable[Issue], version: str) -> list[Excuse]:
+    current = [issue for issue in issues if issue.covers(version)]
+    return [symptom.excuse(issue.id) for issue in current for symptom in issue.symptom]
 
 
 class Match(Struct, frozen=True):
@@ -109,6 +105,10 @@ class Match(Struct, frozen=True):
     issue: KnownIssue | None = None
     symptom: Symptom | None = None
     notes: list[str] = []
+
+    @property
+    def excuse(self) -> Excuse | None:
+        return self.symptom.excuse(self.issue.id) if self.issue and self.symptom else None
 
 
 def match(

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dropcheck.known_issues.matching import Condition, Range, holds
+from msgspec import Struct
+
+from dropcheck_reports.conditions import Condition, Range, holds
 
 Facts = Mapping[str, Any]
 _CHOICES = ("p", "training", "layout", "dy_layout", "values", "rank", "reseed", "seed", "size")
@@ -11,6 +13,14 @@ _CHOICES = ("p", "training", "layout", "dy_layout", "values", "rank", "reseed", 
 _BY_CHANCE = 1e-4
 # Past this vector width nearly every size has a tail, so having one narrows nothing.
 _WIDEST_TAIL = 16
+
+
+class Trial(Struct, frozen=True):
+    """One case that was tried."""
+
+    facts: dict[str, Any]
+    failures: list[tuple[str, dict[str, Any]]] = []
+    """The code and the facts of each failure that is not known."""
 
 
 def conditions(failing: list[Facts], everything: list[Facts]) -> dict[str, Condition]:

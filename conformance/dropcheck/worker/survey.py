@@ -1,10 +1,11 @@
 """Tries all of a cell's cases, and describes those that fail as symptoms."""
 
 from collections import defaultdict
+from typing import Any
 
 from dropcheck.inputs.cases import Case
 from dropcheck.known_issues.matching import Symptom
-from dropcheck.known_issues.narrowing import Facts, conditions
+from dropcheck.known_issues.narrowing import Facts, Trial, conditions
 from dropcheck.worker.search import Search
 
 
@@ -30,3 +31,26 @@ def survey(search: Search) -> list[Symptom]:
         Symptom(check=search.check.id, code=code, when=conditions(cases, everything))
         for code, cases in failing.items()
     ]
+
+
+def list_cases(search: Search) -> list[dict[str, Any]]:
+    """Every case that the search would try on a target that never failed. None is run."""
+    cases: dict[Case | None, None] = {}
+
+    def note(offered: Case) -> bool:
+        cases[search.admit(offered)] = None
+        return False
+
+    for recorded in search.cell.recorded:
+        note(search.check.parse(recorded))
+    search.try_all(note)
+    return [case.as_json() for case in cases if case is not None]
+
+
+def try_case(search: Search, recorded: dict[str, Any]) -> Trial | None:
+    """None means that the target cannot express the case."""
+    case = search.check.parse(recorded)
+    if (outcome := search.judge(case)) is None:
+        return None
+    unknown = [v for v in outcome.violations if search.excuse(case, v).issue is None]
+    return Trial(search.facts(case), [(v.code, search.facts(case, v)) for v in unknown])
