@@ -12,8 +12,11 @@ Array = NDArray[Any]
 Mask = NDArray[np.bool_]
 """True where an element is kept."""
 
-Scaling = Literal["upscale", "downscale"]
-"""`upscale` divides by 1-p in training; `downscale` multiplies by 1-p in eval mode."""
+Scaling = Literal["upscale", "downscale", "alpha"]
+"""`upscale` divides by 1-p in training; `downscale` multiplies by 1-p in eval mode.
+
+`alpha` is alpha dropout, which scales and shifts so that the mean and the variance stay.
+"""
 
 
 class _Dtypes(Mapping[str, np.dtype[Any]]):

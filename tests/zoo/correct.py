@@ -119,6 +119,22 @@ class Downscale(Kernel):
         return x * np.float32(1 - p), (np.float32(1 - p), p)
 
 
+class Alpha(Framework):
+    """Adds the shift in two steps and in the dtype, as torch does."""
+
+    traits: ClassVar = {"scaling": "alpha"}
+    dtypes = ("float64", "bfloat16")
+    saturation = 1.7580993408473766
+
+    def scale(self, p):
+        return ((1 - p) * (1 + p * self.saturation**2)) ** -0.5 if p < 1 else 0.0
+
+    def output(self, x, keep, p):
+        number, shift = x.dtype.type, self.scale(p) * self.saturation
+        offset = np.where(keep, number(0), number(-shift)) + number(shift * p)
+        return self.apply(x, keep, p) + offset
+
+
 class InPlace(Kernel):
     traits: ClassVar = {"in_place": True}
 

@@ -6,6 +6,8 @@ they let a type checker do the same.
 
 from typing import Any, Protocol
 
+import numpy as np
+
 from dropcheck.dtypes import Array
 from dropcheck.reference.backend import Timed
 
@@ -28,6 +30,15 @@ class Differentiable(Protocol):
 class ReturnsMask(Protocol):
     def returned_mask(self, saved: Any, /) -> Array | None:
         """The op's own mask, non-zero where kept, or None if it has none in this mode."""
+
+
+class PacksMask(Protocol):
+    def packed_mask(self, shape: tuple[int, ...], dtype: np.dtype[Any], p: float, /) -> Array:
+        """Run one training-mode forward on contiguous ones, and return only its mask.
+
+        It is flat and true where kept, packed as by `np.packbits(mask, bitorder="little")`.
+        The generator advances as in `forward`.
+        """
 
 
 class SavesState(Protocol):

@@ -1,6 +1,7 @@
 """Traits: how a correct implementation says that it differs from the default."""
 
 from collections.abc import Mapping
+from functools import cache
 from math import prod
 from typing import Annotated, Any, Literal, get_args
 
@@ -8,21 +9,25 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
+from dropcheck.adapter.shapes import MAX_RANK, ShapeRules
+from dropcheck.adapter.shapes import Shape as Shape
 from dropcheck.dtypes import Mask, Scaling
 from dropcheck.errors import SetupError
 from dropcheck_reports.errors import suggest
 
-Shape = tuple[int, ...]
 Layout = Literal["contiguous", "permuted", "stepped", "offset", "broadcast"]
 LAYOUTS: tuple[Layout, ...] = get_args(Layout)
 DEFAULT_RATE_STEP = 2.0**-23
-MAX_RANK = 8
 
 _Rank = Annotated[int, Meta(ge=0, le=MAX_RANK)]
 _Axis = Annotated[int, Meta(ge=-MAX_RANK, lt=MAX_RANK)]
 _Probability = Annotated[float, Meta(ge=1e-4, le=0.999)]
 _Positive = Annotated[int, Meta(ge=1)]
-_LABELS = ("framework", "version", "device", "description", "economies", "graph_configs")
+_LABELS = ("framework", "version", "device", "description", "economies", "graph_configs", "fused")
+_RAREST_FATE = 5e-4
+"""The smallest samples hold some twenty such elements, so that having none of them shows."""
+FEWEST_ELEMENTS = 16
+_shape_rules = cache(ShapeRules)
 
 
 class Traits(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -47,7 +52,16 @@ class Traits(Struct, frozen=True, kw_only=True, omit_defaults=True):
     max_width: _Positive | None = None
     width_multiple: _Positive = 1
     max_shapes: _Positive | None = None
+    refused_shapes: str = ""
     dense_copies: bool = False
+    features: tuple[str, ...] = ()
+    required_features: tuple[str, ...] = ()
+    length_multiple: _Positive = 1
+    max_length: _Positive | None = None
+    equal_lengths: bool = False
+    widths: tuple[_Positive, ...] = ()
+    mask_only: bool = False
+    fused: str = ""
     slow: bool = False
     thread_safe: bool = False
     keyed_by_adapter: bool = False
@@ -81,18 +95,26 @@ class Traits(Struct, frozen=True, kw_only=True, omit_defaults=True):
         )
         return "contiguous" if refused else layout
 
+    @property
+    def shapes(self) -> ShapeRules:
+        if self.fused:  # Its probe makes the operands, and holds them to the limits.
+            return _shape_rules(self.ranks, self.shared_axes, None, 1, None)
+        return _shape_rules(
+            self.ranks, self.shared_axes, self.max_width, self.width_multiple, self.max_shapes
+        )
+
     def fit_shape(self, shape: Shape) -> Shape:
-        """A shape of the same size, in a rank that the target takes."""
-        return _with_rank(shape, self._nearest_rank(len(shape)))
+        """The nearest input shape that the target takes."""
+        return self.shapes.for_input(shape)
+
+    def fit_mask_shape(self, mask_shape: Shape) -> Shape:
+        """The nearest shape of independent elements that one call can give."""
+        shapes = self.shapes
+        return shapes.mask_of(self.widen(mask_shape)) if shapes.change_sizes else mask_shape
 
     def widen(self, mask_shape: Shape) -> Shape:
-        """An input shape whose mask has as many independent elements as `mask_shape`."""
-        rank = self._nearest_rank(len(mask_shape) + len(self.shared_axes))
-        shared = self.shared(rank)
-        shape = list(_with_rank(mask_shape, rank - len(shared)))
-        for axis in shared:
-            shape.insert(axis, 2 if axis == shared[-1] else 1)
-        return tuple(shape)
+        """The input shape whose mask has the elements of `fit_mask_shape(mask_shape)`."""
+        return self.shapes.for_mask(mask_shape)
 
     def narrow(self, keep: Mask) -> Mask:
         """The independent elements of a mask: one along each shared axis."""
@@ -101,28 +123,13 @@ class Traits(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return keep
 
     def shared(self, rank: int) -> list[int]:
-        return sorted({axis % rank for axis in self.shared_axes})
+        return self.shapes.shared(rank)
 
-    def usable_ranks(self) -> list[int]:
-        return [rank for rank in self.ranks or range(MAX_RANK + 1) if self._can_share(rank)]
-
-    def _can_share(self, rank: int) -> bool:
-        exist = all(-rank <= axis < rank for axis in self.shared_axes)
-        return not self.shared_axes or (
-            exist and len(self.shared(rank)) == len(self.shared_axes) < rank
-        )
-
-    def _nearest_rank(self, wanted: int) -> int:
-        if not self.ranks and not self.shared_axes:
-            return wanted
-        return min(self.usable_ranks(), key=lambda rank: (rank < wanted, abs(rank - wanted)))
-
-
-def _with_rank(shape: Shape, rank: int) -> Shape:
-    if len(shape) <= rank:
-        return (1,) * (rank - len(shape)) + shape
-    merged = len(shape) - rank + 1
-    return (prod(shape[:merged]), *shape[merged:])
+    def can_spare(self, shape: Shape) -> bool:
+        """False for an empty or one-element tensor that `max_shapes` leaves no room for."""
+        if prod(shape) > 1 or not self.shapes.max_shapes:
+            return True
+        return prod(self.fit_shape(shape)) == prod(shape)
 
 
 def parse_traits(declared: object) -> Traits:
@@ -143,9 +150,30 @@ def parse_traits(declared: object) -> Traits:
         traits = msgspec.convert(plain, Traits)
     except msgspec.ValidationError as error:
         raise SetupError(f"Bad trait: {error}.", "docs/adapters.md lists the traits.") from None
-    if not any(traits.usable_ranks()):
+    _require_something_to_test(traits)
+    return traits
+
+
+def _require_something_to_test(traits: Traits) -> None:
+    if not any(traits.shapes.usable_ranks):
         raise SetupError(
             "The traits `ranks` and `shared_axes` leave no axis along which the mask varies.",
             "Declare a rank of 1 or more that has every shared axis and at least one other.",
         )
-    return traits
+    if traits.max_width and traits.max_width < traits.width_multiple:
+        raise SetupError(
+            f"No width up to {traits.max_width} is a multiple of {traits.width_multiple}.",
+            "Raise `max_width`, or lower `width_multiple`.",
+        )
+    if prod(traits.fit_mask_shape((1024,))) < FEWEST_ELEMENTS:
+        raise SetupError(
+            f"The traits leave nothing to test: no mask has {FEWEST_ELEMENTS} elements.",
+            "Raise `max_width`, or add a higher rank to `ranks`.",
+        )
+    rarer = max((min(p, 1 - p) for p in traits.p_values), default=0.5)
+    if rarer - traits.rate_step < _RAREST_FATE:
+        raise SetupError(
+            f"The traits leave nothing to test: with p_values={traits.p_values} and a rate_step "
+            f"of {traits.rate_step:.2g}, a kernel could keep or drop everything and pass.",
+            "Add a p that is further from 0 and 1, such as 0.3, to `p_values`.",
+        )

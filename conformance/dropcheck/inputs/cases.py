@@ -1,6 +1,6 @@
 """Cases: plain JSON that says everything about one trial, so that it replays anywhere."""
 
-from math import prod
+from math import ceil, prod
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
@@ -16,6 +16,9 @@ Probability = Annotated[float, Meta(ge=0, le=1)]
 
 _PER_CALL = 20_000
 """The weight of one more call, where an element weighs 1,000."""
+_MOST_ADDED_CALLS = 10_000
+_FEWEST_CALLS_LEFT = 16
+_CHEAP_SAMPLE = 1 << 21
 
 
 class Case(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -78,6 +81,8 @@ class Call(Shaped, frozen=True, kw_only=True):
         case = super().fitted(traits)
         if case is None or not traits.accepts(self.p, self.training):
             return None
+        if not traits.can_spare(self.shape):
+            return None
         dy_layout = traits.fit_layout(self.dy_layout)
         return replace(
             case,
@@ -116,6 +121,12 @@ class Repeated(Call, frozen=True, kw_only=True):
     """Seed, then the same forward many times."""
 
     calls: Annotated[int, Meta(ge=1)] = 1
+
+    def fitted(self, traits: Traits) -> Self | None:
+        case = super().fitted(traits)
+        if case is None or self.calls == 1 or case.size == self.size:
+            return case
+        return replace(case, calls=_calls_for(case.size, self.size, self.calls))
 
     def simpler(self) -> list[Self]:
         return super().simpler() if self.calls == 1 else [replace(self, calls=1)]
@@ -168,7 +179,20 @@ class Stream(Shaped, frozen=True, kw_only=True):
         case = super().fitted(traits)
         if case is None or (self.between == "eval" and not traits.has_eval_mode):
             return None
+        if self.between == "empty" and not traits.can_spare((0,)):
+            return None
+        shape = traits.fit_mask_shape(self.shape)
+        case = replace(case, shape=shape, calls=_calls_for(prod(shape), self.size, self.calls))
         if self.reseed == "never":
             return case
         # No seed may come twice, in this sample or in the one that would confirm it.
-        return replace(case, calls=min(self.calls, (1 << traits.seed_bits) // 8))
+        return replace(case, calls=min(case.calls, (1 << traits.seed_bits) // 8))
+
+
+def _calls_for(size: int, asked: int, calls: int) -> int:
+    """How many calls of `size` give as many elements as `calls` of the size that was asked."""
+    if size < asked:
+        return min(ceil(asked * calls / size), calls + _MOST_ADDED_CALLS)
+    # Some statistics compare calls, so their number stays as long as that is cheap.
+    affordable = max(2 * asked * calls, _CHEAP_SAMPLE) // max(size, 1)
+    return min(calls, max(affordable, _FEWEST_CALLS_LEFT))

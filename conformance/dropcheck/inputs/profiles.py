@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from dropcheck.adapter.description import Description
 from dropcheck.errors import SetupError
 from dropcheck_reports.errors import suggest
 
@@ -48,6 +49,18 @@ class Profile:
             max_calls=min(self.max_calls, max(self.max_calls >> 3, 1024)),
         )
 
+    def for_fused(self) -> "Profile":
+        """The budget for plain checks on a fused op, where each mask costs several calls."""
+        return replace(
+            self,
+            examples=self.examples // 3,
+            streams=self.streams // 4,
+            stride=self.stride * 2,
+            effort=self.effort / 6,
+            max_size=min(self.max_size, 1 << 20),
+            max_calls=self.max_calls // 16,
+        )
+
 
 PROFILES = {
     "quick": Profile("quick", 12, 1, 4, 1 / 8, 0.005, 1 << 19, 5_000),
@@ -61,3 +74,13 @@ def profile_named(name: str) -> Profile:
         return PROFILES[name.strip().lower()]
     except KeyError:
         raise SetupError(f"Unknown profile {name!r}.", suggest(name, PROFILES)) from None
+
+
+def profile_for(name: str, target: Description, dtype: str, check_id: str) -> Profile:
+    """The budget of one cell."""
+    profile = profile_named(name)
+    if dtype != target.main_dtype:
+        profile = profile.for_other_dtypes()
+    if target.traits.fused and not check_id.startswith("fused."):
+        profile = profile.for_fused()
+    return profile.slowed() if target.traits.slow else profile

@@ -16,6 +16,7 @@ from dropcheck.checks.kit.needs import REAL_VALUES
 from dropcheck.checks.kit.routines import disturb
 from dropcheck.checks.kit.strategies import script
 from dropcheck.checks.kit.subject import Subject
+from dropcheck.checks.kit.visibility import OWN_MEMORY
 from dropcheck.inputs.cases import Call, Script
 from dropcheck.inputs.tensors import private_rng
 
@@ -32,6 +33,8 @@ def _mask_cases(budget: Budget) -> Iterator[Call]:
     reason="A gradient under another mask or scale trains a different network, without an error.",
     cases=Cases(_mask_cases, strategies.calls()),
     weakened_by=["rate_step"],
+    follows=["values.scaled"],
+    smoke=24,
 )
 def mask(subject: Subject, case: Call) -> None:
     """dx is the reference's backward under the mask that the forward used, at every size."""
@@ -52,8 +55,10 @@ def _layout_cases(budget: Budget) -> Iterator[Call]:
     "grad.layouts",
     reason="A mask stored in memory order fits dy only when both have the same strides.",
     cases=Cases(_layout_cases, strategies.any_layout()),
-    needs=[REAL_VALUES],
+    needs=[REAL_VALUES, OWN_MEMORY],
     weakened_by=["in_place"],
+    follows=["grad.mask", "values.layouts"],
+    smoke=4,
 )
 def layouts(subject: Subject, case: Call) -> None:
     """dx is right when x or dy is permuted, stepped, offset or broadcast."""
@@ -70,6 +75,7 @@ def layouts(subject: Subject, case: Call) -> None:
     ),
     needs=[REAL_VALUES],
     after="mask.any_input",
+    follows=["grad.mask"],
 )
 def zeros(subject: Subject, case: Call) -> None:
     """A kept element passes its gradient on even if its input was zero."""
@@ -102,6 +108,8 @@ def _interleavings(budget: Budget) -> Iterator[Script]:
     reason="A network runs all its forwards first; state kept on the op belongs to the last one.",
     cases=Cases(_interleavings, partial(strategies.scripts, both_modes=True), share=0.5),
     weakened_by=["has_eval_mode"],
+    follows=["grad.mask", "grad.boundaries"],
+    smoke=3,
 )
 def interleaved(subject: Subject, case: Script) -> None:
     """Each backward uses its own forward's mask, p and mode, whatever ran in between."""
@@ -126,6 +134,8 @@ def _some_sizes(budget: Budget) -> Iterator[Call]:
     "grad.twice",
     reason="Retained graphs and Jacobians run one backward many times.",
     cases=Cases(_some_sizes, strategies.calls(), share=0.25),
+    follows=["grad.mask", "values.inputs"],
+    smoke=2,
 )
 def twice(subject: Subject, case: Call) -> None:
     """A backward can be run again, on the same dy or another, and is still right."""
@@ -141,6 +151,8 @@ def twice(subject: Subject, case: Call) -> None:
     "grad.recompute",
     reason="A mask that is regenerated, not stored, must come from the state that made it.",
     cases=Cases(_some_sizes, strategies.calls(), share=0.25),
+    follows=["grad.mask", "grad.interleaved"],
+    smoke=2,
 )
 def recompute(subject: Subject, case: Call) -> None:
     """dx is right even if the generator was reseeded and used since the forward."""
@@ -175,6 +187,8 @@ def _boundary_cases(budget: Budget) -> Iterator[Call]:
         share=0.5,
     ),
     weakened_by=["accepts_p_one", "has_eval_mode"],
+    follows=["grad.mask", "identity.eval", "identity.p_zero", "values.p_one", "values.degenerate"],
+    smoke=6,
 )
 def boundaries(subject: Subject, case: Call) -> None:
     """dx is right in eval mode, at p=0 and p=1, and for empty and 0-d tensors."""

@@ -1,5 +1,8 @@
 """p=0 and eval mode change nothing."""
 
 from dropcheck.checks.kit.family import NARROWER_INPUTS, Family
+from dropcheck.checks.kit.visibility import SHOWS_VALUES
 
-FAMILY = Family(name="identity", position=40, weakened_by=[*NARROWER_INPUTS, "probe_only"])
+FAMILY = Family(
+    name="identity", position=40, needs=[SHOWS_VALUES], weakened_by=[*NARROWER_INPUTS, "probe_only"]
+)

@@ -12,6 +12,7 @@ from dropcheck.checks.kit.expect import expect_dropout, expect_same_bits, expect
 from dropcheck.checks.kit.needs import REAL_VALUES, trait
 from dropcheck.checks.kit.routines import many_elements, repeat_forward
 from dropcheck.checks.kit.subject import Subject
+from dropcheck.checks.kit.visibility import OWN_MEMORY
 from dropcheck.dtypes import Array
 from dropcheck.inputs.cases import Call, Repeated
 
@@ -41,6 +42,7 @@ def _identity_cases(budget: Budget, p: float, training: bool) -> Iterator[Call]:
         strategies.any_layout(p=st.just(0.0), values=_all_values),
         share=0.5,
     ),
+    smoke=8,
 )
 def p_zero(subject: Subject, case: Call) -> None:
     """At p=0, training mode returns the input bit for bit."""
@@ -62,6 +64,8 @@ def _eval_cases(budget: Budget) -> Iterator[Call]:
     ),
     needs=[trait("has_eval_mode", True, "The target declares that it has no eval mode.")],
     weakened_by=["accepts_p_one"],
+    follows=["identity.p_zero", "values.scaled"],
+    smoke=8,
 )
 def eval_mode(subject: Subject, case: Call) -> None:
     """Eval mode returns the input bit for bit, or times 1-p if the target scales down."""
@@ -84,6 +88,7 @@ def _large_cases(budget: Budget) -> Iterator[Repeated]:
     "identity.large",
     reason="`rand > p` drops an element at p=0 only when a draw is exactly 0: once in 2^24.",
     cases=Cases(_large_cases),
+    follows=["identity.p_zero", "identity.eval"],
 )
 def large(subject: Subject, case: Repeated) -> None:
     """The identity also holds on large tensors, and over tens of millions of elements."""
@@ -106,6 +111,7 @@ def _mode(case: Call) -> str:
     reason="Otherwise a layer that is switched off still changes the masks of all the others.",
     cases=Cases(_switched_off),
     after="seed.repeat",
+    follows=["identity.p_zero", "identity.eval"],
     per_dtype=False,
 )
 def rng(subject: Subject, case: Call) -> str:
@@ -123,7 +129,7 @@ def rng(subject: Subject, case: Call) -> str:
     level="observed",
     reason="Returning the input saves a pass, but a later in-place op then changes both.",
     cases=Cases(_switched_off),
-    needs=[REAL_VALUES],
+    needs=[REAL_VALUES, OWN_MEMORY],
     per_dtype=False,
 )
 def copy(subject: Subject, case: Call) -> str:

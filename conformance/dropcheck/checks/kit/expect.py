@@ -9,6 +9,7 @@ import numpy as np
 
 from dropcheck import reference
 from dropcheck.adapter.traits import DEFAULT_RATE_STEP, Shape, Traits
+from dropcheck.checks.kit import alpha
 from dropcheck.checks.kit.outcomes import Violation
 from dropcheck.checks.kit.subject import Pass, Subject
 from dropcheck.dtypes import Array, Mask, bits, limits
@@ -49,7 +50,7 @@ def expect_dropout(
     subject: Subject, source: Array, got: Array, keep: Mask, p: float, training: bool, name: str
 ) -> None:
     violations = []
-    for scale_p in _scale_candidates(subject.traits, p):
+    for scale_p in scale_candidates(subject.traits, p):
         try:
             return _compare(subject.traits, source, got, keep, scale_p, training, name)
         except Violation as violation:
@@ -57,7 +58,7 @@ def expect_dropout(
     raise violations[0]
 
 
-def _scale_candidates(traits: Traits, p: float) -> list[float]:
+def scale_candidates(traits: Traits, p: float) -> list[float]:
     """A kernel may scale by the p that it was given, or by the one that its threshold gives."""
     if p in (0, 1):
         return [p]
@@ -72,21 +73,26 @@ def _compare(
     traits: Traits, source: Array, got: Array, keep: Mask, p: float, training: bool, name: str
 ) -> None:
     allowed = tolerance(source.dtype, p, traits.probe_only)
+    shifted = traits.scaling == "alpha" and name == "y" and training and 0 < p < 1
     flat = [np.reshape(array, -1) for array in (source, got, keep)]
     for start in range(0, source.size, _CHUNK):
         x, y, kept = (array[start : start + _CHUNK] for array in flat)
-        if training:
-            wanted = reference.apply_mask(x, kept, p, scaling=traits.scaling)
-        else:
+        if not training:
             wanted = reference.infer(x, p, scaling=traits.scaling)
+        elif name == "dx":
+            wanted = reference.backward(x, reference.pack(kept), p, scaling=traits.scaling)
+        else:
+            wanted = reference.apply_mask(x, kept, p, scaling=traits.scaling)
         differ = np.flatnonzero(bits(wanted) != bits(y))
         if differ.size == 0:
             continue
         want, have = wanted[differ].astype(np.float64), y[differ].astype(np.float64)
-        wrong = differ[~(np.abs(have - want) <= allowed * np.abs(want))]
+        # A sum is only as precise as its terms, which may cancel.
+        magnitude = np.abs(want) + 2 * alpha.shift(p) if shifted else np.abs(want)
+        wrong = differ[~(np.abs(have - want) <= allowed * magnitude)]
         if wrong.size:
             raise _mismatch(name, source.shape, start, wrong, x, y, wanted)
-        if source.dtype == np.float64 and not traits.probe_only:
+        if source.dtype == np.float64 and not (traits.probe_only or shifted):
             _expect_one_scale(name, wanted, y)
 
 

@@ -2,9 +2,11 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
+from math import prod
 
 import numpy as np
 
+from dropcheck.adapter.shapes import TELLING_SHAPES
 from dropcheck.checks.kit.definition import Budget
 from dropcheck.checks.kit.expect import expect_output
 from dropcheck.checks.kit.statistical import refute_if_gross
@@ -14,11 +16,18 @@ from dropcheck.inputs.cases import Call, Repeated
 from dropcheck.stats.rates import rate_reading
 
 
+def small_call(subject: Subject) -> Call:
+    """A call for a check's own purposes, of a shape that the target takes if it takes any."""
+    traits = subject.traits
+    shapes = (traits.fit_shape(shape) for shape in ((7,), (64,), *TELLING_SHAPES))
+    taken = (shape for shape in shapes if prod(shape) > 1 and not subject.refusal(shape))
+    return Call(shape=next(taken, traits.fit_shape((7,))), p=traits.fit_p(0.3), seed=0)
+
+
 def disturb(subject: Subject, seed: int) -> None:
     """Move the generator elsewhere, and leave any buffer of numbers partly used."""
     subject.seed(subject.traits.fit_seed(seed + 1))
-    traits = subject.traits
-    subject.run(Call(shape=traits.fit_shape((7,)), p=traits.fit_p(0.3), seed=0))
+    subject.run(small_call(subject))
 
 
 def trace(subject: Subject, calls: Iterable[Call]) -> list[str]:
@@ -33,7 +42,8 @@ def trace(subject: Subject, calls: Iterable[Call]) -> list[str]:
 
 def expect_plausible(subject: Subject, done: Pass) -> None:
     """The output has the scale of its p, and nothing like the rate of another."""
-    expect_output(subject, done)
+    if not subject.traits.mask_only:
+        expect_output(subject, done)
     if done.training and done.p > 0:
         keep = subject.traits.narrow(done.keep)
         kept = int(np.count_nonzero(keep))

@@ -10,8 +10,9 @@ import numpy as np
 from dropcheck.adapter.description import Description
 from dropcheck.adapter.pulse import Pulse
 from dropcheck.adapter.traits import Shape
+from dropcheck.checks.kit import alpha
 from dropcheck.checks.kit.outcomes import HookError, LeftOut, Violation
-from dropcheck.dtypes import DTYPES, Array, Mask
+from dropcheck.dtypes import DTYPES, Array, Mask, name_of
 from dropcheck.inputs.cases import Call
 from dropcheck.inputs.tensors import Tensor, lay_out, make_values, nonzero
 from dropcheck_reports.text import one_line
@@ -29,7 +30,7 @@ class Pass:
     y: Array
     saved: object
     keep: Mask
-    """Where the output was non-zero when it was returned."""
+    """What the output showed to be kept when it was returned."""
     p: float
     training: bool
 
@@ -49,6 +50,8 @@ class Subject:
         self.dtype = DTYPES[dtype]
         self.pulse = pulse or Pulse()
         self.trace_elsewhere = trace_elsewhere
+        self._has_limits = self.has("refuses")
+        self._refusals: dict[Shape, str | None] = {}
 
     def in_dtype(self, dtype: str) -> "Subject":
         return Subject(self.adapter, self.description, dtype, self.pulse, self.trace_elsewhere)
@@ -74,12 +77,27 @@ class Subject:
     def seed(self, seed: int) -> None:
         self.hook("seed", seed)
 
+    def refusal(self, shape: Shape) -> str | None:
+        """Why the target does not take an input of this shape, if it says that it does not."""
+        if self._has_limits and shape not in self._refusals:
+            reason = self.hook("refuses", {"x": shape}, name_of(self.dtype))
+            self._refusals[shape] = one_line(str(reason)) if reason else None
+        return self._refusals.get(shape)
+
+    def kept(self, y: Array, p: float, training: bool = True) -> Mask:
+        """The mask that an output shows, if its input came from `tensor` or was all ones."""
+        if self.traits.scaling == "alpha" and training and 0 < p < 1:
+            return alpha.kept(y, p)
+        return nonzero(y)
+
     def forward(
         self, x: Array, p: float, training: bool = True, through: Forward | None = None
     ) -> tuple[Array, object]:
         shape = x.shape
+        if self._has_limits and (reason := self.refusal(shape)):
+            raise LeftOut(f"The kernel refuses the shape: {reason}")
         pair = self.guarded("forward", through or self.adapter.forward, x, p, training)
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
+        if not isinstance(pair, (tuple, list)) or len(pair) != 2:
             raise Violation(
                 "wrong-type",
                 "forward returned the wrong type",
@@ -96,6 +114,8 @@ class Subject:
         """The call's x, or its dy. Each `turn` has other values."""
         kind = "ones" if self.traits.probe_only else call.values
         values = make_values(call.shape, self.dtype, kind, call.p, call.seed, turn, int(gradient))
+        if self.traits.scaling == "alpha":
+            values = alpha.unambiguous(values)
         return lay_out(values, call.dy_layout if gradient else call.layout, call.variant)
 
     def run(self, call: Call, turn: int = 0, through: Forward | None = None) -> Pass:
@@ -106,7 +126,7 @@ class Subject:
         except Violation as violation:
             violation.facts = {**call.own_facts(), **violation.facts}
             raise
-        return Pass(x, y, saved, nonzero(y), call.p, call.training)
+        return Pass(x, y, saved, self.kept(y, call.p, call.training), call.p, call.training)
 
     def start(self, call: Call) -> Pass:
         """Seed, then one forward."""
@@ -120,7 +140,7 @@ class Subject:
 
 def vetted(hook: str, returned: object, shape: Shape, dtype: np.dtype[Any] | None) -> Array:
     # NumPy turns 0-d results into scalars, so those count as arrays.
-    if not isinstance(returned, np.ndarray | np.generic):
+    if not isinstance(returned, (np.ndarray, np.generic)):
         raise Violation(
             "wrong-type",
             f"{hook} returned the wrong type",

@@ -145,7 +145,7 @@ class _World:
         elif step.do == "reseed":
             first, second = self._reseed(layer, step.seed), self._reseed(layer, step.seed)
             expect_same_mask(first, second, "not-repeated", "A live layer ignores the seed")
-        elif self._passes and subject.has("backward"):
+        elif self._passes and subject.has("backward") and not subject.traits.mask_only:
             call, done = self._passes.pop(step.on % len(self._passes))
             expect_gradient(subject, done, subject.gradient(call))
 
@@ -160,7 +160,8 @@ class _World:
             start = subject.traits.narrow(done.keep).ravel()[: _ROWS * _FIRST_COLUMNS]
             for earlier in self._since_seeding:
                 what = "This mask and an earlier one"
-                refute_if_gross(Table.of(earlier, start).dependence("rewound", 1, what))
+                table = Table.of(earlier[: start.size], start[: earlier.size])
+                refute_if_gross(table.dependence("rewound", 1, what))
             self._since_seeding.append(start)
         return done.keep
 
@@ -192,6 +193,7 @@ def _lives(budget: Budget) -> Iterator[Life]:
     after="seed.repeat",
     per_dtype=False,
     weakened_by=["has_eval_mode"],
+    follows=["values.scaled", "identity.eval", "grad.mask", "grad.interleaved", "mask.calls"],
 )
 def layers(subject: Subject, case: Life) -> None:
     """Layers follow their own p, mode and size, obey the seed, and never rewind each other."""

@@ -86,6 +86,7 @@ def _repeat_cases(budget: Budget) -> Iterator[Script]:
     reason="Reproducible training, and most of the other checks, rest on it.",
     cases=_replays(_repeat_cases, share=0.3),
     priority=1,
+    smoke=2,
 )
 def repeat(subject: Subject, case: Replay) -> None:
     """The same seed gives the same sequence of masks, whatever ran before."""
@@ -119,7 +120,9 @@ def _fresh_process_case(budget: Budget) -> Iterator[Errand]:
 def fresh_process(subject: Subject, case: Errand) -> None:
     """The same seed gives the same masks in a new process."""
     assert subject.trace_elsewhere
-    calls = list(case.calls)
+    calls = [call for call in case.calls if not subject.refusal(call.shape)]
+    if not calls:
+        raise LeftOut("The kernel refuses all of the shapes.")
     there = subject.trace_elsewhere(subject.dtype.name, calls)
     for call, ours, theirs in zip(calls, trace(subject, calls), there, strict=True):
         if ours != theirs:
@@ -136,6 +139,7 @@ def fresh_process(subject: Subject, case: Errand) -> None:
     reason="Checkpoints and recomputation save the generator and expect to resume from there.",
     cases=_replays(_scripts_to_any_size, share=0.25),
     needs=[hooks("get_rng_state", "set_rng_state")],
+    follows=["seed.repeat"],
 )
 def state(subject: Subject, case: Replay) -> None:
     """Restoring a saved state replays the masks that followed it, as often as it is restored."""

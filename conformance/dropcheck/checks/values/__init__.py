@@ -1,5 +1,8 @@
 """The forward's arithmetic, and the memory that it may touch."""
 
 from dropcheck.checks.kit.family import NARROWER_INPUTS, Family
+from dropcheck.checks.kit.visibility import SHOWS_VALUES
 
-FAMILY = Family(name="values", position=50, weakened_by=[*NARROWER_INPUTS, "probe_only"])
+FAMILY = Family(
+    name="values", position=50, needs=[SHOWS_VALUES], weakened_by=[*NARROWER_INPUTS, "probe_only"]
+)

@@ -15,6 +15,7 @@ from dropcheck.checks.kit.outcomes import Violation
 from dropcheck.checks.kit.routines import many_elements, repeat_forward
 from dropcheck.checks.kit.statistical import refute_if_gross
 from dropcheck.checks.kit.subject import Subject
+from dropcheck.checks.kit.visibility import OWN_MEMORY
 from dropcheck.dtypes import Array, Mask, bits
 from dropcheck.inputs.cases import Call, Repeated, Script
 from dropcheck.inputs.tensors import Tensor, nonzero
@@ -37,6 +38,7 @@ def _scaled_cases(budget: Budget) -> Iterator[Call]:
     reason="The scale keeps the expected output equal to the input.",
     cases=Cases(_scaled_cases, strategies.calls(values=_all_values)),
     weakened_by=["rate_step"],
+    smoke=16,
 )
 def scaled(subject: Subject, case: Call) -> None:
     """Each output is zero or the reference's value, in the input's shape and dtype."""
@@ -52,8 +54,10 @@ def _layout_cases(budget: Budget) -> Iterator[Call]:
     "values.layouts",
     reason="A kernel that walks raw memory reads the wrong elements of a view.",
     cases=Cases(_layout_cases, strategies.any_layout()),
-    needs=[REAL_VALUES],
+    needs=[REAL_VALUES, OWN_MEMORY],
     weakened_by=["in_place"],
+    follows=["values.scaled"],
+    smoke=4,
 )
 def layouts(subject: Subject, case: Call) -> None:
     """The output is right when the input is permuted, stepped, offset or broadcast."""
@@ -69,6 +73,7 @@ def layouts(subject: Subject, case: Call) -> None:
             for shape, p in product((*strategies.EMPTY_SHAPES, (), (), (1, 1, 1)), (0.3, 0.1, 0.9))
         )
     ),
+    follows=["values.scaled"],
 )
 def degenerate(subject: Subject, case: Call) -> None:
     """Empty and 0-d tensors are accepted, and keep their shape and dtype."""
@@ -90,6 +95,8 @@ def _p_one_cases(budget: Budget) -> Iterator[Repeated]:
     reason="The scale 1/(1-p) is infinite there, and infinity times zero is NaN.",
     cases=Cases(_p_one_cases),
     needs=[trait("accepts_p_one", True, "The target declares that it refuses p=1.")],
+    follows=["values.scaled"],
+    smoke=3,
 )
 def p_one(subject: Subject, case: Repeated) -> None:
     """At p=1 every output is zero."""
@@ -117,8 +124,9 @@ def _input_cases(budget: Budget) -> Iterator[Call]:
     "values.inputs",
     reason="The input feeds other branches, such as a residual, and may be a view of more.",
     cases=Cases(_input_cases, strategies.any_layout(training=st.booleans()), share=0.5),
-    needs=[REAL_VALUES],
+    needs=[REAL_VALUES, OWN_MEMORY],
     weakened_by=["in_place"],
+    smoke=8,
 )
 def inputs(subject: Subject, case: Call) -> None:
     """Neither x nor dy is written to, unless declared in place, nor the memory around them."""
@@ -169,7 +177,11 @@ _WINDOW = 1 << 16
     "values.huge",
     reason="A 32-bit index overflows there, and the far end goes unwritten or repeats the start.",
     cases=Cases(lambda budget: [Call(shape=(2**31 + _WINDOW + 3,), p=0.3, seed=budget.seed())]),
-    needs=[REAL_VALUES],
+    needs=[
+        REAL_VALUES,
+        trait("max_shapes", False, "`max_shapes` leaves no room for it.", "remove `max_shapes`"),
+    ],
+    follows=["values.scaled"],
     per_dtype=False,
     opt_in=True,
 )
@@ -189,7 +201,7 @@ def huge(subject: Subject, case: Call) -> None:
         bits(x)[window] = bits(source)
     subject.seed(case.seed)
     y = subject.forward(x.reshape(case.shape), case.p)[0].reshape(-1)
-    masks: list[Mask] = [nonzero(y[window]) for window in windows]
+    masks: list[Mask] = [subject.kept(y[window], case.p) for window in windows]
     for window, source, keep in zip(windows, sources, masks, strict=True):
         with during(f"From element {window.start:,}"):
             expect_dropout(subject, source, y[window], keep, case.p, True, "y")

@@ -9,8 +9,9 @@ from dropcheck import reference
 from dropcheck.adapter.description import Description
 from dropcheck.checks.kit.definition import Budget, Cases, Judge, check
 from dropcheck.checks.kit.expect import rounding
-from dropcheck.checks.kit.needs import REAL_VALUES, Obstacle
+from dropcheck.checks.kit.needs import REAL_VALUES, Need, Obstacle
 from dropcheck.checks.kit.outcomes import HookError, Violation
+from dropcheck.checks.kit.routines import small_call
 from dropcheck.checks.kit.subject import Subject
 from dropcheck.dtypes import Array, limits
 from dropcheck.inputs.cases import Call, Case
@@ -33,9 +34,8 @@ class InvalidP(Case, frozen=True, kw_only=True):
 )
 def invalid_p(subject: Subject, case: InvalidP) -> str:
     """A p below 0, above 1 or NaN is refused with an exception."""
-    shape = subject.traits.fit_shape((16,))
     # A hook that always raises must not pass for one that validates.
-    subject.start(Call(shape=shape, p=subject.traits.fit_p(0.3), seed=0))
+    shape = subject.start(small_call(subject)).y.shape
     accepted = []
     for p in case.ps:
         try:
@@ -64,19 +64,20 @@ def _has_float64(target: Description) -> Obstacle | None:
     reason="A scale held in float32 limits float64 gradient checks to seven digits.",
     cases=Cases(lambda budget: (Call(shape=(16, 16), p=p, seed=budget.seed()) for p in (0.1, 0.7))),
     needs=[REAL_VALUES, _has_float64],
+    follows=["values.scaled"],
     per_dtype=False,
 )
 def float64_scale(subject: Subject, case: Call) -> str:
     """float64 is scaled at full precision."""
     subject = subject.in_dtype("float64")
-    if subject.traits.scaling == "upscale":
+    if (scaling := subject.traits.scaling) != "downscale":
         done = subject.start(case)
-        wanted = reference.apply_mask(done.x.values, done.keep, case.p)
+        wanted = reference.apply_mask(done.x.values, done.keep, case.p, scaling=scaling)
     else:
         done = subject.start(Call(shape=case.shape, p=case.p, seed=case.seed, training=False))
         wanted = reference.infer(done.x.values, case.p, scaling="downscale")
     error = float(np.max(np.abs(done.y - wanted) / np.abs(done.x.values))) * (1 - case.p)
-    if error > (allowed := 8 * rounding(subject.dtype)):
+    if error > (allowed := (32 if scaling == "alpha" else 8) * rounding(subject.dtype)):
         raise Violation(
             "reduced-precision",
             "The scale has less than float64 precision",
@@ -109,13 +110,18 @@ def _describe(fate: Array | str, **tests: Any) -> str:
     return " or ".join(names) or "nothing to see"
 
 
-def _observation(check_id: str, reason: str) -> Callable[[Judge], Judge]:
+def _unshifted(target: Description) -> Obstacle | None:
+    shifts = target.traits.scaling == "alpha"
+    return Obstacle("Alpha dropout adds a constant to every element.") if shifts else None
+
+
+def _observation(check_id: str, reason: str, *needs: Need) -> Callable[[Judge], Judge]:
     return check(
         check_id,
         reason=reason,
         level="observed",
         cases=Cases(_one_call),
-        needs=[REAL_VALUES],
+        needs=[REAL_VALUES, *needs],
         after="seed.repeat",
         unusual_input=True,
     )
@@ -123,18 +129,20 @@ def _observation(check_id: str, reason: str) -> Callable[[Judge], Judge]:
 
 @_observation(
     "values.nonfinite",
-    reason="Multiplying by the mask spreads a NaN; selecting hides it.",
+    "Multiplying by the mask spreads a NaN; selecting hides it.",
 )
 def nonfinite(subject: Subject, case: Call) -> str:
     """What a dropped NaN or Inf becomes."""
-    kinds = {"0": lambda y: y == 0, "NaN": np.isnan, "Inf": np.isinf}
+    finite = {"0": lambda y: y == 0, "a constant": lambda y: np.isfinite(y) & (y != 0)}
+    kinds = {**finite, "NaN": np.isnan, "Inf": np.isinf}
     nan, inf = (_describe(_fate(subject, case, v, False), **kinds) for v in (np.nan, np.inf))
     return f"both give {nan}" if nan == inf else f"NaN gives {nan}, Inf gives {inf}"
 
 
 @_observation(
     "values.zero_sign",
-    reason="The sign shows in bitwise comparisons, and in a later division.",
+    "The sign shows in bitwise comparisons, and in a later division.",
+    _unshifted,
 )
 def zero_sign(subject: Subject, case: Call) -> str:
     """Which zero a dropped negative input becomes."""
@@ -144,7 +152,8 @@ def zero_sign(subject: Subject, case: Call) -> str:
 
 @_observation(
     "values.subnormals",
-    reason="Some hardware and fast-math modes flush them to zero.",
+    "Some hardware and fast-math modes flush them to zero.",
+    _unshifted,
 )
 def subnormals(subject: Subject, case: Call) -> str:
     """Whether a kept subnormal input survives."""
@@ -154,7 +163,7 @@ def subnormals(subject: Subject, case: Call) -> str:
 
 @_observation(
     "values.overflow",
-    reason="Scaling the largest float16 values overflows in mixed-precision training.",
+    "Scaling the largest float16 values overflows in mixed-precision training.",
 )
 def overflow(subject: Subject, case: Call) -> str:
     """What the largest finite input becomes when it is kept."""

@@ -1,0 +1,11 @@
+"""Needs of the checks that could not fail if the adapter hid what they look at."""
+
+from dropcheck.checks.kit.needs import trait
+
+SHOWS_VALUES = trait("mask_only", False, "The fused family judges this target's values.")
+OWN_MEMORY = trait(
+    "dense_copies",
+    False,
+    "The kernel gets a dense copy of each array, so its strides and its memory cannot be seen.",
+    "hand the kernel each array itself, and remove `dense_copies`",
+)
