@@ -145,8 +145,8 @@ def hostile_verdict():
 def test_junit_counts_every_kind_and_keeps_text_as_text():
     root = ElementTree.fromstring(junit.render(hostile_verdict()))
 
-    counts = {key: root.get(key) for key in ("tests", "failures", "errors", "skipped")}
-    assert counts == {"tests": "5", "failures": "2", "errors": "1", "skipped": "1"}
+    assert root.attrib == {"name": "dropcheck", "tests": "5", "failures": "2", "errors": "1"}
+    assert root[0].get("skipped") == "1"
     assert "<img src=x>" in root.find(".//failure").get("message")
     assert "now missing" in root.find("testsuite[@name='gate']//failure").get("message")
 

@@ -4,7 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from dropcheck_reports.record import FAILING, PROFILES, Result, Run, Target
+from dropcheck_reports.excuses import growth
+from dropcheck_reports.legacy import was_never_examined
+from dropcheck_reports.merge import by_target, join_shards
+from dropcheck_reports.record import FAILING, Result, Run, Target, strength
 
 Kind = Literal[
     "new failure",
@@ -20,8 +23,6 @@ _BLOCKING: tuple[Kind, ...] = ("new failure", "still failing", "lost coverage")
 
 # The share of scenarios left out moves a little with the run's seed.
 _LEFT_OUT_SLACK = 0.25
-
-Cells = dict[tuple[str, str | None], Result]
 
 
 @dataclass(frozen=True)
@@ -46,103 +47,76 @@ class Change:
 
 def compare(baseline: Run | Sequence[Run], current: Run | Sequence[Run]) -> list[Change]:
     """List what changed since `baseline`, with what blocks a merge first."""
-    runs = [current] if isinstance(current, Run) else current
-    before = _columns([baseline] if isinstance(baseline, Run) else baseline)
-    after = _columns(runs)
+    runs = join_shards([current] if isinstance(current, Run) else current)
+    before = by_target([baseline] if isinstance(baseline, Run) else baseline)
+    after = by_target(runs)
     changes: list[Change] = []
     if not all(run.complete for run in runs):
         changes.append(Change("lost coverage", "the run is incomplete"))
-    compared: set[int] = set()
-    for target, cells in after:
-        peers = [column for column in before if _same_target(column[0], target)]
-        twins = [column for column in peers if column[0].version == target.version]
-        compared.update(id(column[0]) for column in peers)
+    for new in after:
+        (target,) = new.targets
+        peers = [old for old in before if _same_target(old, new)]
+        twins = [old for old in peers if old.targets[0].version == target.version]
         if peers:
-            old = (twins or peers)[-1][0]
-            # One target's checks may be spread over several files.
-            changes += _target_changes(old, _merged(before, old), target, _merged(after, target))
-        elif cells:
+            changes += _target_changes((twins or peers)[-1], new)
+        elif new.results:
             changes.append(Change("new coverage", "the target is new", target.name))
-            changes += (_at(r, "new failure", r.message) for r in cells.values() if r.unexpected)
-    changes += (
-        Change("lost coverage", f"the baseline has it on {old.device}; this run does not", old.name)
-        for old, cells in before
-        if cells and id(old) not in compared
-    )
+            changes += (_at(result, "new failure", result.message) for result in new.failures)
+    for old in before:
+        if old.results and not any(_same_target(old, new) for new in after):
+            message = f"the baseline has it on {old.targets[0].device}; this run does not"
+            changes.append(Change("lost coverage", message, old.targets[0].name))
     return sorted(dict.fromkeys(changes), key=lambda change: not change.blocks())
 
 
-def _columns(runs: Sequence[Run]) -> list[tuple[Target, Cells]]:
-    columns = []
-    for run in runs:
-        cells: dict[str, Cells] = {target.name: {} for target in run.targets}
-        for result in run.results:
-            cells[result.target][result.check, result.dtype] = result
-        columns += [(target, cells[target.name]) for target in run.targets]
-    return columns
+def _same_target(one: Run, other: Run) -> bool:
+    return len({(target.name, target.device) for target in (*one.targets, *other.targets)}) == 1
 
 
-def _same_target(one: Target, other: Target) -> bool:
-    return (one.name, one.device) == (other.name, other.device)
-
-
-def _merged(columns: list[tuple[Target, Cells]], target: Target) -> Cells:
-    merged: Cells = {}
-    for other, cells in columns:
-        if _same_target(other, target) and other.version == target.version:
-            for key, result in cells.items():
-                if key not in merged or result.unexpected:
-                    merged[key] = result
-    return merged
-
-
-def _target_changes(old: Target, before: Cells, new: Target, after: Cells) -> Iterator[Change]:
+def _target_changes(baseline: Run, current: Run) -> Iterator[Change]:
+    """Each run holds one target."""
+    (old,), (new,) = baseline.targets, current.targets
+    before, after = ({r.label: r for r in run.results} for run in (baseline, current))
     if before and not after:
         yield Change("lost coverage", f"not run: {new.not_run or 'it has no results'}", new.name)
         return
-    if before and _strength(new.profile) < _strength(old.profile):
-        message = f"the profile fell from {old.profile} to {new.profile}"
-        yield Change("lost coverage", message, new.name)
+    for label in filter(after.__contains__, before):
+        for was, now in zip(_span(before[label], old), _span(after[label], new), strict=True):
+            if strength(now) < strength(was):
+                yield Change("lost coverage", f"the profile fell from {was} to {now}", new.name)
     if before and old.traits.get("scaling") != new.traits.get("scaling"):
         yield Change("lost coverage", "it now declares another scaling mode", new.name)
-    for key in {**before, **after}:
-        change = compare_cell(before.get(key), after.get(key))
-        if change:
+    for label in {**before, **after}:
+        if change := _cell_change(before.get(label), after.get(label), baseline, current):
             yield change
 
 
-def _strength(profile: str) -> int:
-    return PROFILES.index(profile) if profile in PROFILES else -1
+def _span(result: Result, target: Target) -> tuple[str, str]:
+    """The weakest and the strongest profile in which a cell was judged."""
+    profiles = result.profiles or [target.profile]
+    return profiles[0], profiles[-1]
 
 
-def compare_cell(old: Result | None, new: Result | None) -> Change | None:
+def _cell_change(
+    old: Result | None, new: Result | None, baseline: Run, current: Run
+) -> Change | None:
     if old is not None and old.status == "unsupported":
         old = None
     if new is None or new.status == "unsupported":
+        if old is None:
+            return None
+        if new and was_never_examined(old, baseline.targets[0]):
+            return _at(old, "changed", f"could not have failed, now unsupported: {new.message}")
         now = f"unsupported: {new.message}" if new else "missing"
-        return _at(old, "lost coverage", f"was {old.verdict}, now {now}") if old else None
+        return _at(old, "lost coverage", f"was {old.verdict}, now {now}")
     if new.unexpected:
         same = old is not None and old.unexpected and _codes(old)[:1] == _codes(new)[:1]
         return _at(new, "still failing" if same else "new failure", new.message)
     if old is None:
         return _at(new, "new coverage", f"now {new.verdict}")
-    return (
-        _newly_excused(old, new) or _weakening(old, new) or _recovery(old, new) or _drift(old, new)
-    )
-
-
-def _newly_excused(old: Result, new: Result) -> Change | None:
-    """Adding a known issue along with its bug must not get the bug past the gate."""
-    # The baseline's search ended at its own failure, so what lay behind that is not new.
-    if old.unexpected:
-        return None
-    before = {finding.known_issue.id for finding in old.findings if finding.known_issue}
-    for finding in new.findings:
-        if (issue := finding.known_issue) and issue.id not in before:
-            excuse = f"Known issue {issue.id} excuses it, but the baseline did not have that here."
-            advice = "If that is meant, record the baseline again."
-            return _at(new, "new failure", f"{finding.message} {excuse} {advice}")
-    return None
+    if grown := growth(old, new, baseline, current.environment.seed):
+        return _at(new, "new failure", f"{grown} If that is meant, record the baseline again.")
+    return _weakening(old, new) or _recovery(old, new) or _drift(old, new)
 
 
 def _weakening(old: Result, new: Result) -> Change | None:
@@ -159,8 +133,9 @@ def _weakening(old: Result, new: Result) -> Change | None:
 def _recovery(old: Result, new: Result) -> Change | None:
     if old.status not in FAILING:
         return None
-    gone = [finding for finding in old.findings if finding.code not in _codes(new)]
-    if new.status in FAILING and not gone:
+    absent = [finding for finding in old.findings if finding.code not in _codes(new)]
+    gone = [finding for finding in absent if not (finding.excuse and finding.excuse.intermittent)]
+    if not gone and (absent or new.status in FAILING):
         return None
     issues = dict.fromkeys(f.known_issue.id for f in gone if f.known_issue)
     what = f"known issue {', '.join(issues)}" if issues else "the failure"

@@ -1,23 +1,17 @@
 """Reads text as people's tools save it, and writes files whole or not at all."""
 
-import codecs
+import json
 import os
+import re
 import secrets
 import stat
+import sys
 from pathlib import Path
 
 from dropcheck_reports.errors import FileError
 
 MAX_BYTES = 32 << 20
 MAX_DEPTH = 32
-
-# UTF-32 comes first: its little-endian mark starts with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
@@ -32,23 +26,13 @@ def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
             "Check that it is the right file, or split it by target.",
         )
     try:
-        text = data.decode(_encoding(data))
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise FileError(
             f"{path} is not UTF-8 or UTF-16 text (line {line}).", "Save it as UTF-8."
         ) from None
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # With no mark, UTF-16 shows in the zero half of its first character.
-    if data[1:2] == b"\0":
-        return "utf-16-le"
-    return "utf-16-be" if data[:1] == b"\0" else "utf-8"
 
 
 def too_deep(path: Path) -> FileError:
@@ -75,11 +59,13 @@ def refuse_deep_nesting(document: object, path: Path) -> None:
 def ensure_writable(path: Path) -> None:
     """Refuse an output path now rather than after a long run. Makes missing folders."""
     try:
+        if _descriptor(path) is not None:
+            return
         if path.is_dir():
             raise FileError(f"Cannot write {path}: it is a folder.", "Name a file.")
         if path.exists() and not os.access(path, os.W_OK):
             raise FileError(f"Cannot write {path}: it is read-only.", "Choose another path.")
-        if not _is_stream(path):
+        if not is_stream(path):
             draft = _draft_beside(path.resolve())
             draft.touch(exist_ok=False)
             draft.unlink()
@@ -90,7 +76,12 @@ def ensure_writable(path: Path) -> None:
 def write_text(path: Path, text: str) -> None:
     """Replace `path` atomically: a reader sees the old file or the new one."""
     try:
-        if _is_stream(path):
+        if (descriptor := _descriptor(path)) is not None:
+            sys.stdout.flush()
+            with open(descriptor, "w", encoding="utf-8", closefd=False) as stream:
+                stream.write(text)
+            return
+        if is_stream(path):
             path.write_text(text, encoding="utf-8")
             return
         final = path.resolve()
@@ -109,9 +100,18 @@ def write_text(path: Path, text: str) -> None:
         raise _unwritable(path, error) from None
 
 
-def _is_stream(path: Path) -> bool:
-    """A device or pipe, such as /dev/stdout, must be written to and never replaced."""
-    return path.exists() and not path.is_file()
+def is_stream(path: Path) -> bool:
+    """A device, a pipe or an open descriptor must be written to and never replaced."""
+    return path.exists() and (not path.is_file() or _descriptor(path) is not None)
+
+
+def _descriptor(path: Path) -> int | None:
+    """Such as 1 for /dev/stdout. Opening it anew would lose its place in a log file."""
+    if not path.exists():
+        return None
+    if named := re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", str(path)):
+        return int(named[1])
+    return _descriptor(path.parent / path.readlink()) if path.is_symlink() else None
 
 
 def _draft_beside(path: Path) -> Path:

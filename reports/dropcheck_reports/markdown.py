@@ -16,15 +16,26 @@ def render(verdict: Verdict) -> str:
         "Failures": list(_failures(verdict)),
         "Changes": [
             f"- {'**Blocks**, ' * change.blocks(verdict.strict)}{change.kind}: "
-            f"{_code(change.place) if change.place else ''} {_code(change.message)}"
+            f"{code_span(change.place) if change.place else ''} {code_span(change.message)}"
             for change in sorted(verdict.changes, key=lambda c: not c.blocks(verdict.strict))
         ],
         "Known issues": [
-            f"- {_code(issue.id)} in {_code(describe_places(cells))}: {_code(issue.reason)}"
+            f"- {code_span(issue.id)} in {code_span(describe_places(cells))}: "
+            f"{code_span(issue.reason)}"
             for issue, cells in verdict.known_issues()
         ],
+        "Wholly excused": [
+            f"- {code_span(f'{result.target} {label}')}"
+            for result, label in fold_dtypes([r for r in verdict.results if r.wholly_excused])
+        ],
+        "Not examined": [
+            f"- {code_span(target.name)}: {code_span(gap.text)}"
+            for run in verdict.runs
+            for target in run.targets
+            for gap in target.not_examined
+        ],
         "Warnings": [
-            f"- {_code(f'{result.target} {label}')}: {_code(result.message)}"
+            f"- {code_span(f'{result.target} {label}')}: {code_span(result.message)}"
             for result, label in fold_dtypes([r for r in verdict.results if r.status == "warn"])
         ],
     }
@@ -41,26 +52,26 @@ def _table(verdict: Verdict) -> Iterator[str]:
     yield "|---|---|---|---|---|---|"
     for run in verdict.runs:
         for target in run.targets:
-            counts = tally(result for result in run.results if result.target == target.name)
+            counts = tally(run.results_of(target))
             texts = (target.name, target.version, target.device, target.profile)
-            cells = [*map(_code, texts), str(run.environment.seed)]
-            cells.append(counts or f"not run {_code(target.not_run)}")
+            cells = [*map(code_span, texts), str(run.environment.seed)]
+            cells.append(counts or f"not run {code_span(target.not_run)}")
             yield "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
 def _failures(verdict: Verdict) -> Iterator[str]:
     for result, label in fold_dtypes(verdict.failures):
         lines = details(result)
-        fence = _fence("".join(lines), 3)
-        block = "".join(f"\n  {line}" for line in (f"{fence}text", *lines, fence))
-        yield f"- **{result.status}** {_code(f'{result.target} {label}')}{block}"
+        ticks = fence("".join(lines), 3)
+        block = "".join(f"\n  {line}" for line in (f"{ticks}text", *lines, ticks))
+        yield f"- **{result.status}** {code_span(f'{result.target} {label}')}{block}"
 
 
-def _code(text: str) -> str:
+def code_span(text: str) -> str:
     """A code span is the one place where no markup, link or mention is live."""
-    fence = _fence(text, 1)
-    return f"{fence} {one_line(text)} {fence}" if text.strip() else ""
+    ticks = fence(text, 1)
+    return f"{ticks} {one_line(text)} {ticks}" if text.strip() else ""
 
 
-def _fence(text: str, shortest: int) -> str:
+def fence(text: str, shortest: int) -> str:
     return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -1,14 +1,15 @@
 """The files that a command may be asked to write."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from dropcheck_reports import html, junit, markdown
-from dropcheck_reports.errors import FileError
-from dropcheck_reports.files import ensure_writable, write_text
+from dropcheck_reports.errors import DropcheckError, FileError
+from dropcheck_reports.files import ensure_writable, is_stream, write_text
+from dropcheck_reports.merge import merge
 from dropcheck_reports.record import Run
-from dropcheck_reports.storage import save
+from dropcheck_reports.storage import as_json
 from dropcheck_reports.verdict import Verdict
 
 
@@ -28,7 +29,7 @@ class Outputs:
         taken = [path.resolve() for path in inputs if path]
         for path in self.paths:
             ensure_writable(path)
-            if path.resolve() in taken and (path.is_file() or not path.exists()):
+            if path.resolve() in taken and not is_stream(path):
                 raise FileError(
                     f"{path} is named twice, and writing it would destroy the other file.",
                     "Give each output its own path. To record a baseline again, omit --baseline.",
@@ -36,11 +37,24 @@ class Outputs:
             taken.append(path.resolve())
 
     def write(self, verdict: Verdict, baseline: Sequence[Run] = ()) -> None:
-        if self.json:
-            save(verdict.runs[0], self.json)
-        if self.junit:
-            write_text(self.junit, junit.render(verdict))
-        if self.markdown:
-            write_text(self.markdown, markdown.render(verdict))
-        if self.html:
-            write_text(self.html, html.render(verdict.runs, baseline))
+        """Write every file that can be written, and only then raise for those that cannot."""
+        renderers: list[tuple[Path | None, Callable[[], str]]] = [
+            (
+                self.json,
+                lambda: as_json(verdict.runs[0] if len(verdict.runs) == 1 else merge(verdict.runs)),
+            ),
+            (self.junit, lambda: junit.render(verdict)),
+            (self.markdown, lambda: markdown.render(verdict)),
+            (self.html, lambda: html.render(verdict.runs, baseline)),
+        ]
+        errors, written = [], []
+        for path, render in renderers:
+            if path:
+                try:
+                    write_text(path, render())
+                    written.append(str(path))
+                except DropcheckError as error:
+                    errors.append(error)
+        if errors:
+            kept = f" These were written: {', '.join(written)}." if written else ""
+            raise FileError(" ".join(error.message for error in errors), errors[0].hint + kept)

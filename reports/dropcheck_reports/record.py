@@ -160,6 +160,10 @@ class Gap(_Record, frozen=True, kw_only=True):
     unlock: str = ""
     """The hook or option that would have it examined."""
 
+    @property
+    def text(self) -> str:
+        return f"{self.what.rstrip('.')} ({self.unlock})" if self.unlock else self.what
+
 
 class Target(_Record, frozen=True, kw_only=True):
     name: str

@@ -9,14 +9,19 @@ import msgspec
 
 from dropcheck_reports.errors import FileError
 from dropcheck_reports.files import read_text, refuse_deep_nesting, too_deep, write_text
-from dropcheck_reports.record import SCHEMA, Run, Target
+from dropcheck_reports.merge import split
+from dropcheck_reports.record import SCHEMA, Run
 
 _REMAKE = "Make it again with `dropcheck run TARGET --json FILE`."
 
 
 def save(run: Run, path: str | PathLike[str]) -> None:
     """Write a result file, atomically."""
-    write_text(Path(path), msgspec.json.format(msgspec.json.encode(run), indent=1).decode() + "\n")
+    write_text(Path(path), as_json(run))
+
+
+def as_json(run: Run) -> str:
+    return msgspec.json.format(msgspec.json.encode(run), indent=1).decode() + "\n"
 
 
 def load(path: str | PathLike[str]) -> Run:
@@ -63,8 +68,4 @@ def _parse(path: Path) -> Any:
 
 def _with_every_target(run: Run) -> Run:
     """Reports rely on each result's target being described."""
-    targets = {target.name: target for target in run.targets}
-    for result in run.results:
-        if result.target not in targets:
-            targets[result.target] = Target(name=result.target, profile=run.environment.profile)
-    return msgspec.structs.replace(run, targets=list(targets.values()))
+    return msgspec.structs.replace(run, targets=[part.targets[0] for part in split(run)])

@@ -31,7 +31,8 @@ class Verdict:
             baseline = [_share_of(old, runs) for old in baseline]
         else:
             runs = join_shards(runs)
-        changes = compare(baseline, runs) if baseline else []
+        own = [replace(run, shards=None) for run in runs]
+        changes = compare(baseline, own) if baseline else []
         changes += [] if one_shard else _missing_shards(runs)
         return cls(runs, [*changes, *_unseen(runs, changes)], strict)
 

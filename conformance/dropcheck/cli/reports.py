@@ -1,4 +1,4 @@
-"""`dropcheck report` and `dropcheck diff`: commands that only read result files."""
+"""`dropcheck report`, `diff` and `merge`: commands that only read result files."""
 
 from pathlib import Path
 from typing import Annotated
@@ -14,11 +14,11 @@ from dropcheck_reports.storage import load
 from dropcheck_reports.text import printable
 from dropcheck_reports.verdict import Verdict
 
+Files = Annotated[list[Path], Argument(metavar="FILE", help="Result files, or folders of them.")]
+
 
 def report(
-    files: Annotated[
-        list[Path], Argument(metavar="FILE", help="Result files, or folders of them.")
-    ],
+    files: Files,
     html: common.Html = None,
     junit: common.Junit = None,
     markdown: common.Markdown = None,
@@ -41,7 +41,7 @@ def report(
     if absent := [Target(name=name, not_run=reason) for name in wanted if name not in present]:
         runs.append(Run(targets=absent, results=[]))
     if not runs:
-        raise SetupError("There are no result files in that folder.", "Check the path.")
+        raise _no_files()
     verdict = Verdict.of(runs, baselines)
     if not outputs.paths:
         common.publish(verdict, outputs)
@@ -60,19 +60,43 @@ def _result_files(paths: list[Path]) -> list[Path]:
     return [f for path in paths for f in (sorted(path.glob("*.json")) if path.is_dir() else [path])]
 
 
+def _no_files() -> SetupError:
+    return SetupError("There are no result files in that folder.", "Check the path.")
+
+
 def diff(
     baseline: Annotated[Path, Argument(help="The earlier result file.")],
-    current: Annotated[Path, Argument(help="The later one.")],
+    current: Annotated[Path, Argument(help="The later one, or a folder of its shards.")],
     strict: common.Strict = False,
     html: common.Html = None,
     junit: common.Junit = None,
     markdown: common.Markdown = None,
 ) -> None:
     """Gate one result file against another, as `run --baseline` does."""
-    outputs = Outputs(None, html, junit, markdown)
-    outputs.check([baseline, current])
-    baselines = [load_baseline(baseline)]
-    verdict = Verdict.of([load(current)], baselines, strict)
+    _gate([current], baseline, strict, Outputs(None, html, junit, markdown))
+
+
+def merge(
+    files: Files,
+    baseline: Annotated[
+        Path | None, Option(metavar="FILE", help="Also fail if coverage is lost since this result.")
+    ] = None,
+    strict: common.Strict = False,
+    json: common.Json = None,
+    html: common.Html = None,
+    junit: common.Junit = None,
+    markdown: common.Markdown = None,
+) -> None:
+    """Join the shards of a run, and gate them as `run` would. A missing shard blocks."""
+    _gate(files, baseline, strict, Outputs(json, html, junit, markdown))
+
+
+def _gate(files: list[Path], baseline: Path | None, strict: bool, outputs: Outputs) -> None:
+    if not (paths := _result_files(files)):
+        raise _no_files()
+    outputs.check([baseline, *paths])
+    baselines = [load_baseline(baseline)] if baseline else []
+    verdict = Verdict.of([load(path) for path in paths], baselines, strict)
     common.publish(verdict, outputs, baselines)
     if not verdict.passed:
         raise Exit(common.EXIT_FAILED)

@@ -8,19 +8,21 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import tomli_w
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from dropcheck.checks import CHECKS
 from dropcheck.known_issues.matching import Issue, Symptom
 from dropcheck_reports.conditions import Range
 from dropcheck_reports.errors import FileError, suggest
-from dropcheck_reports.files import read_text, refuse_deep_nesting, too_deep, write_text
+from dropcheck_reports.files import MAX_DEPTH, read_text, refuse_deep_nesting, too_deep, write_text
 from dropcheck_reports.storage import require_schema
 
 SCHEMA = 1
 MAX_BYTES = 1 << 20
-_FORMAT = "docs/ci.md shows the format, and `dropcheck accept` writes it."
+_FORMAT = "docs/known-issues.md shows the format, and `dropcheck accept` writes it."
+# tomllib takes time and memory in proportion to the square of a dotted key's length.
+_KEY_PART = r"""(?:[\w-]++|"(?:\\.|[^"\\\n])*+"|'[^'\n]*+')"""
+_DEEP_KEY = re.compile(rf"(?:^|[\[{{,])[ \t]*+(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{{MAX_DEPTH}}}", re.M)
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
@@ -35,32 +37,31 @@ def load_issues(path: Path) -> list[Issue]:
 def append_issues(path: Path, issues: Sequence[Issue]) -> None:
     """Add entries at the end, so that the user's comments and order survive."""
     text = read_text(path, MAX_BYTES) if path.exists() else f"schema = {SCHEMA}\n"
-    text = "\n".join([text.rstrip("\n") + "\n", *map(_render, issues)])
-    _parse(text, path)
+    text = f"{text.rstrip()}\n\n{_render(issues)}"
+    try:
+        _parse(text, path)
+    except FileError as error:
+        hint = f"It is unchanged. Add these entries by hand:\n\n{_render(issues)}"
+        raise FileError(f"With the new entries, {error.message}", hint) from None
     write_text(path, text)
 
 
-def _render(issue: Issue) -> str:
-    fields = msgspec.to_builtins(issue)
-    symptoms = fields.pop("symptom")
-    parts = ["[[issue]]\n" + tomli_w.dumps(fields)]
-    for symptom in symptoms:
-        when = symptom.pop("when", {})
-        parts.append("[[issue.symptom]]\n" + tomli_w.dumps(symptom))
-        if when:
-            parts[-1] += f"when = {_inline(when)}\n"
-    return "\n".join(parts)
+def _render(issues: Sequence[Issue]) -> str:
+    import tomlkit  # Only `accept` writes, so no other command waits for this.
 
-
-def _inline(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {_inline(item)}" for key, item in value.items()) + " }"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_inline, value))}]"
-    return msgspec.json.encode(value).decode()
+    entries = msgspec.to_builtins(issues)
+    for symptom in (symptom for entry in entries for symptom in entry["symptom"]):
+        if "when" in symptom:
+            one_line = tomlkit.inline_table()
+            for name, rule in symptom["when"].items():
+                one_line[name] = rule
+            symptom["when"] = one_line
+    return tomlkit.dumps({"issue": entries})
 
 
 def _parse(text: str, path: Path) -> list[Issue]:
+    if _DEEP_KEY.search(text):
+        raise too_deep(path)
     try:
         document = tomllib.loads(text)
     except RecursionError:

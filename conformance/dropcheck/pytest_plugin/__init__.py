@@ -60,6 +60,7 @@ class _Controller:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._gate: Gate | None = None
+        self._lost_a_worker = False
         if any(config.getoption(f"dropcheck_{name}") for name in _FILES):
             self._open_gate()
 
@@ -73,9 +74,13 @@ class _Controller:
         if hasattr(report, "dropcheck"):
             self._open_gate().add(report.dropcheck)
 
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, error: object) -> None:
+        self._lost_a_worker |= error is not None
+
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._gate and not self._config.option.collectonly:
-            self._gate.finish(session)
+            self._gate.finish(session, self._lost_a_worker)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._gate and self._gate.summary:

@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from dropcheck.checks import CHECKS
 from dropcheck.pytest_plugin.items import ItemRecord, options_from
-from dropcheck.runner.session import environment, now, with_unseen
+from dropcheck.runner.session import environment, now
 from dropcheck_reports import terminal
 from dropcheck_reports.errors import DropcheckError
+from dropcheck_reports.merge import merge
 from dropcheck_reports.outputs import Outputs
-from dropcheck_reports.record import Result, Run
-from dropcheck_reports.text import printable
+from dropcheck_reports.record import Run
+from dropcheck_reports.text import one_line, printable
 from dropcheck_reports.verdict import Verdict
 
 _FINISHED = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
@@ -40,47 +41,49 @@ class Gate:
     def add(self, record: str) -> None:
         self._records.append(msgspec.json.decode(record, type=ItemRecord))
 
-    def finish(self, session: pytest.Session) -> None:
+    def finish(self, session: pytest.Session, lost_a_worker: bool) -> None:
         stopped = session.shouldfail or session.shouldstop or session.exitstatus not in _FINISHED
-        run = self._joined(complete=not stopped)
-        baselines = [self._options.baseline] if self._options.baseline else []
-        verdict = Verdict.of([run], baselines, self._strict)
-        self._outputs.write(verdict, baselines)
-        text = io.StringIO()
-        blocked = bool(verdict.blockers)
-        if any(record.refused for record in self._records):
-            text.write("FAILED: a target could not be loaded.\n")
-        elif run.results and all(result.status == "unsupported" for result in run.results):
-            text.write("FAILED: no selected check is supported.\n")
-            blocked = True
-        else:
-            terminal.print_verdict(terminal.console(text), verdict, with_failures=False)
-        self.summary = text.getvalue()
-        if blocked and session.exitstatus in _FINISHED:
+        try:
+            run = self._joined(complete=not stopped and not lost_a_worker)
+            baselines = [self._options.baseline] if self._options.baseline else []
+            verdict = Verdict.of([run], baselines, self._strict)
+            self.summary = self._summarise(verdict)
+            self._outputs.write(verdict, baselines)
+        except DropcheckError as error:
+            self.summary += printable(f"error: {error}\n")
+            session.exitstatus = pytest.ExitCode.USAGE_ERROR
+            return
+        if self._blocks(verdict) and session.exitstatus in _FINISHED:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
+    def _blocks(self, verdict: Verdict) -> bool:
+        """A baseline asks for the whole gate, which no xfail mark may overrule."""
+        if self._options.baseline:
+            return not verdict.passed
+        return bool(verdict.blockers or (verdict.results and not verdict.judged))
+
+    def _summarise(self, verdict: Verdict) -> str:
+        if any(record.refused for record in self._records):
+            return "FAILED: a target could not be loaded.\n"
+        if verdict.results and not verdict.judged:
+            return "FAILED: no selected check is supported.\n"
+        if not verdict.results and not verdict.blockers:
+            absent = [target for run in verdict.runs for target in run.targets]
+            lines = [one_line(f"{t.name} was not run. {t.not_run}") for t in absent]
+            return "\n".join([*lines, "Nothing was judged.\n"])
+        text = io.StringIO()
+        terminal.print_verdict(terminal.console(text), verdict, with_failures=False)
+        return text.getvalue()
+
     def _joined(self, complete: bool) -> Run:
-        runs = [record.run for record in self._records]
-        cells: dict[tuple[str, str], Result] = {}
-        for result in (result for run in runs for result in run.results):
-            # Two suites may judge the same cell; a pass must not hide a failure.
-            if (result.target, result.label) not in cells or result.unexpected:
-                cells[result.target, result.label] = result
-        order = list(CHECKS)
-        results = sorted(cells.values(), key=lambda r: (r.target, order.index(r.check)))
-        targets = {
-            target.name: with_unseen(target, record.expected_issues, results)
-            for record in self._records
-            for target in record.run.targets
-        }
-        judged = [run.environment for run in runs if run.results]
-        first = judged[0] if judged else environment(self._options, [], "", now())
-        versions = {name: v for env in (first, *judged) for name, v in env.versions.items()}
-        ran = {result.check for result in results}
-        return Run(
+        # It supplies the seed and the profile if no item judged anything.
+        blank = Run(environment=environment(self._options, [], "", now()), results=[])
+        run = merge([blank, *(record.run for record in self._records)])
+        # Workers finish in any order.
+        place = {check: index for index, check in enumerate(CHECKS)}
+        return replace(
+            run,
             complete=complete and not any(record.refused for record in self._records),
-            environment=replace(first, versions=versions),
-            targets=list(targets.values()),
-            checks=[check.summary() for check in CHECKS.values() if check.id in ran],
-            results=results,
+            checks=sorted(run.checks, key=lambda check: place[check.id]),
+            results=sorted(run.results, key=lambda result: (result.target, place[result.check])),
         )

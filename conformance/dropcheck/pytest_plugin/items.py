@@ -13,19 +13,18 @@ from dropcheck.pytest_plugin.stash import RECORD, SEED
 from dropcheck.runner.options import File, Options, make_options
 from dropcheck.runner.session import environment, now, select_checks
 from dropcheck.runner.target import Runner
-from dropcheck_reports.diff import compare_cell
 from dropcheck_reports.errors import DropcheckError
-from dropcheck_reports.record import Result, Run, Target
+from dropcheck_reports.merge import split
+from dropcheck_reports.record import Run, Target
 from dropcheck_reports.terminal import details
 from dropcheck_reports.text import one_line
-from dropcheck_reports.verdict import fold_dtypes
+from dropcheck_reports.verdict import Verdict, fold_dtypes
 
 
 class ItemRecord(msgspec.Struct):
     """One item's share of the run."""
 
     run: Run
-    expected_issues: dict[str, list[str]] = {}
     refused: bool = False
     """The target could not be loaded."""
 
@@ -119,8 +118,8 @@ def judge(request: pytest.FixtureRequest, target: str, check: Check, **settings:
         checks=[check.summary()],
         results=results,
     )
-    _record(request, ItemRecord(run, runner.expected_issues()))
-    _conclude(results, runner.options)
+    _record(request, ItemRecord(run))
+    _conclude(run, runner.options)
 
 
 def record_not_run(
@@ -134,17 +133,16 @@ def _record(request: pytest.FixtureRequest, record: ItemRecord) -> None:
     request.node.stash[RECORD] = msgspec.json.encode(record).decode()
 
 
-def _conclude(results: list[Result], options: Options) -> None:
+def _conclude(run: Run, options: Options) -> None:
+    results = run.results
     problems = [
         "\n  ".join([f"{result.status.upper()} {label} (seed {options.seed})", *details(result)])
-        for result, label in fold_dtypes([result for result in results if result.unexpected])
+        for result, label in fold_dtypes(run.failures)
     ]
     if options.baseline and not problems:
-        before = {(old.target, old.label): old for old in options.baseline.results}
-        changes = (compare_cell(before.get((new.target, new.label)), new) for new in results)
-        problems = [
-            one_line(f"{c.kind}: {c.place} {c.message}") for c in changes if c and c.blocks()
-        ]
+        own = [old for old in split(options.baseline) if old.targets[0].name == run.targets[0].name]
+        changes = Verdict.of([run], own, one_shard=True).blockers
+        problems = [one_line(f"{c.kind}: {c.place} {c.message}") for c in changes]
     if problems:
         _fail("\n".join(problems))
     if issue := next((result.known_issue for result in results if result.known_issue), None):

@@ -1,0 +1,15 @@
+"""Where the first release's baselines claim more than it had examined."""
+
+from dropcheck_reports.record import Result, Target
+
+# Its adapters handed these frameworks a dense copy, so the cells passed but could not fail.
+_DENSE_FRAMEWORKS = ("onnxruntime", "mxnet")
+_LAYOUT_CHECKS = ("values.layouts", "grad.layouts", "values.inputs", "identity.copy")
+
+
+def was_never_examined(result: Result, target: Target) -> bool:
+    """Whether a baseline's cell may turn unsupported without any coverage being lost."""
+    first_release = target.excuses is None
+    return (
+        first_release and target.framework in _DENSE_FRAMEWORKS and result.check in _LAYOUT_CHECKS
+    )
