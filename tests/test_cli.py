@@ -28,10 +28,10 @@ def test_the_starter_passes_every_check_that_it_can_take(cli):
 
 
 def test_a_piped_run_says_where_it_is_every_half_minute(capsys):
-    starting = plain_lines(4, clock=iter([0, 1, 31, 60, 61]).__next__)
+    advance = plain_lines(4, clock=iter([0, 1, 31, 60, 61]).__next__)
 
     for cell in "abcd":
-        starting("kernel", cell)
+        advance(f"kernel {cell}")
 
     assert capsys.readouterr() == ("", "[2/4] kernel b\n[4/4] kernel d\n")
 

@@ -5,8 +5,9 @@ import pytest
 
 import zoo.grad
 import zoo.mask
-from dropcheck.known_issues.matching import Issue, Range, Symptom
+from dropcheck.known_issues.matching import Issue, Symptom
 from dropcheck.worker.survey import survey
+from dropcheck_reports.conditions import Range
 from support import judge, search_of
 from zoo.base import Framework, Kernel
 

@@ -143,15 +143,15 @@ def is_gone(pid):
 def stuck(tmp_path, monkeypatch):
     """Starts a front on a kernel that spawns a process and hangs, and waits until it does."""
     monkeypatch.chdir(tmp_path)
-    spawn = "import subprocess; other = subprocess.Popen(['sleep', '30'])"
+    spawn = "import subprocess; other = subprocess.Popen(['sleep', '300'])"
     announce = "open('p', 'w').write(f'{os.getpid()} {other.pid}'); os.rename('p', 'pids')"
-    target = dies_in_backward(f"{spawn}; {announce}; time.sleep(600)")
-    only = "mask.mixed,grad.mask"
+    target = dies_in_backward(f"{spawn}; {announce}; time.sleep(600)", when="dy.size > 60_000")
+    only = "seed.width,grad.mask"
     Path("test_it.py").write_text(
         f"import dropcheck\ntest = dropcheck.suite({target!r}, only={only!r})"
     )
     commands = {
-        "cli": ["dropcheck", "run", target, "--only", only, "--json", "r.json"],
+        "cli": ["dropcheck", "run", target, "--only", only, "--jobs=1", "--json=r.json"],
         "pytest": ["pytest", "--dropcheck-json=r.json"],
     }
     started = []
@@ -183,12 +183,11 @@ def test_an_interrupt_keeps_the_results_and_leaves_no_process(stuck, front, numb
 
     assert process.wait(60) == status
     run = dropcheck.load("r.json")
-    assert (run.complete, [result.check for result in run.results]) == (False, ["mask.mixed"])
+    assert (run.complete, [result.check for result in run.results]) == (False, ["seed.width"])
     assert all(map(is_gone, pids))
 
 
-def test_the_worker_dies_with_a_parent_that_is_killed(stuck):
+def test_the_worker_and_what_it_started_die_with_a_parent_that_is_killed(stuck):
     process, (worker, spawned) = stuck("cli")
     process.kill()
-    assert wait_for(lambda: is_gone(worker))
-    os.kill(int(spawned), signal.SIGKILL)
+    assert wait_for(lambda: is_gone(worker) and is_gone(spawned))

@@ -20,6 +20,7 @@ def run(
     known_issues: str | PathLike[str] | None = None,
     baseline: Run | str | PathLike[str] | None = None,
     huge: bool = False,
+    jobs: int | None = None,
 ) -> Run:
     """Judge each target: a name as on the command line, an adapter class, or an adapter.
 
@@ -34,6 +35,7 @@ def run(
         known_issues=[known_issues] if known_issues else [],
         baseline=baseline,
         huge=huge,
+        jobs=jobs,
     )
     with Session(options, [only] if isinstance(only, str) else only) as session:
         session.load(targets)

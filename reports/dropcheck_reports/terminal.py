@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from dropcheck_reports.diff import Change
+from dropcheck_reports.folding import Fold, Folder
 from dropcheck_reports.record import VERDICTS, Result, Run, Timing
 from dropcheck_reports.text import VERDICT_NAMES, one_line, plural, printable, tally
 from dropcheck_reports.verdict import Verdict, describe_places, fold_dtypes
@@ -35,9 +36,9 @@ def console(file: TextIO | None = None) -> Console:
 
 
 def print_verdict(out: Console, verdict: Verdict, with_failures: bool = True) -> None:
-    failures = fold_dtypes(verdict.failures) if with_failures else []
-    for index, (result, label) in enumerate(failures):
-        print_result(out, result, label, brief=index >= _MOST_IN_FULL)
+    folder = Folder(check for run in verdict.runs for check in run.checks)
+    for index, fold in enumerate(folder.fold(verdict.failures if with_failures else [])):
+        _print_fold(out, fold, brief=index >= _MOST_IN_FULL)
     for result, label in fold_dtypes([r for r in verdict.results if r.status == "warn"]):
         print_result(out, result, label, brief=True)
     for issue, cells in verdict.known_issues():
@@ -57,6 +58,7 @@ def print_verdict(out: Console, verdict: Verdict, with_failures: bool = True) ->
 def details(result: Result) -> list[str]:
     """What a reader needs to act on a result, a line each."""
     lines = [one_line(result.message)]
+    lines += [f"hint: {finding.hint}" for finding in result.findings[:1] if finding.hint]
     if result.case is not None:
         lines.append(f"case: {json.dumps(result.case)}")
     for finding in result.findings[:1]:
@@ -67,14 +69,23 @@ def details(result: Result) -> list[str]:
     return [printable(line).replace("\n", " ") for line in lines]
 
 
-def print_result(out: Console, result: Result, label: str, brief: bool = False) -> None:
+def _print_fold(out: Console, fold: Fold, brief: bool) -> None:
+    result, label = fold_dtypes(fold.leading)[0]
+    others = ", ".join(dict.fromkeys(cell.check for cell in fold.following))
+    also = [one_line(f"also fails, probably for this reason: {others}")] if others else []
+    print_result(out, result, label, brief, also)
+
+
+def print_result(
+    out: Console, result: Result, label: str, brief: bool = False, also: Sequence[str] = ()
+) -> None:
     status = (f"{result.status.upper()} ", _STYLES[result.status])
     heading = Text.assemble(status, (one_line(f"{result.target} {label}"), "bold"))
     if brief:
-        out.print(heading + f": {one_line(result.message)}")
+        out.print(heading + "".join([f": {one_line(result.message)}", *(f"\n  {a}" for a in also)]))
         return
     out.print(heading)
-    out.print("".join(f"  {line}\n" for line in details(result)))
+    out.print("".join(f"  {line}\n" for line in [*details(result), *also]))
 
 
 def _print_targets(out: Console, run: Run) -> None:
@@ -88,6 +99,11 @@ def _print_targets(out: Console, run: Run) -> None:
         out.print(Text.assemble("\n", (one_line(target.name), "bold"), f" ({one_line(summary)})"))
         if results:
             out.print(_family_table(results))
+        if target.not_examined:
+            out.print("  Not examined", style="bold")
+        for gap in target.not_examined:
+            unlock = (f": {one_line(gap.unlock)}" if gap.unlock else "", "dim")
+            out.print(Text.assemble(f"    {one_line(gap.what)}", unlock))
 
 
 def _family_table(results: Sequence[Result]) -> Table:

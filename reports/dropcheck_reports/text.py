@@ -35,6 +35,13 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def some_of(names: Iterable[str], most: int, separator: str = ", ") -> str:
+    """The first few distinct names, such as `a, b and 5 more`."""
+    distinct = list(dict.fromkeys(names))
+    rest = f" and {len(distinct) - most} more" if len(distinct) > most else ""
+    return separator.join(distinct[:most]) + rest
+
+
 def tally(results: Iterable[Result]) -> str:
     """Such as `1 fail, 40 pass, 3 unsupported`."""
     counts = Counter(result.verdict for result in results)

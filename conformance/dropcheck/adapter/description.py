@@ -4,6 +4,7 @@ import inspect
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -36,7 +37,7 @@ class Contract:
 
 
 class Description(Struct, frozen=True):
-    """What the parent process needs to know of an adapter that only the child loads."""
+    """What the parent process needs to know of an adapter that only workers load."""
 
     dtypes: tuple[str, ...]
     hooks: tuple[str, ...]
@@ -44,6 +45,8 @@ class Description(Struct, frozen=True):
     known_issues: str | None = None
     premise: str | None = None
     """A check that must hold for any other to mean anything on this target."""
+    typos: dict[str, str] = {}
+    """Names that it has, each with the similar one that it lacks and dropcheck would read."""
 
     @property
     def main_dtype(self) -> str:
@@ -74,7 +77,20 @@ def describe(adapter: object, contract: Contract) -> Description:
         hooks=hooks,
         traits=replace(traits, keyed_by_adapter=True) if isinstance(adapter, Keyed) else traits,
         known_issues=None if known_issues is None else os.fspath(known_issues),
+        typos=_likely_typos(adapter, contract),
     )
+
+
+def _likely_typos(adapter: object, contract: Contract) -> dict[str, str]:
+    """These are not refused, since an adapter may have such a name for reasons of its own."""
+    read = [*contract.hooks, "dtypes", "traits", "known_issues"]
+    unread = [name for name in dir(adapter) if name not in read and not name.startswith("_")]
+    return {
+        found: meant
+        for meant in read
+        if not hasattr(adapter, meant)
+        for found in get_close_matches(meant, unread, n=1, cutoff=0.83)
+    }
 
 
 def _signature(name: str, arguments: Sequence[str]) -> str:

@@ -6,12 +6,16 @@ import re
 import sys
 import traceback
 from importlib import metadata
+from importlib.machinery import SourceFileLoader
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 
 import cloudpickle
+from msgspec.structs import replace
 
-from dropcheck.adapter.naming import TargetRef, is_file
+from dropcheck.adapter.description import Description
+from dropcheck.adapter.naming import TargetRef, is_file, source_file
 from dropcheck.adapter.registry import missing_requirements, registered
 from dropcheck.errors import SetupError
 from dropcheck_reports.errors import DropcheckError, suggest
@@ -69,7 +73,7 @@ def _has_forward(value: object) -> bool:
 
 
 def _import_file(path: Path) -> ModuleType:
-    source, path = read_text(path), path.resolve()
+    path = path.resolve()
     packages: list[str] = []
     root = path.parent
     while (root / "__init__.py").exists() and root.name.isidentifier():
@@ -79,12 +83,42 @@ def _import_file(path: Path) -> ModuleType:
     sys.path[:0] = [str(root)] if packages else [str(path.parent)]
     sys.path += [str(path.parent), str(Path.cwd())]
     stem = re.sub(r"\W", "_", path.stem)
-    module = ModuleType(".".join([*packages, stem]) if packages else f"dropcheck_target_{stem}")
-    module.__file__, module.__package__ = str(path), ".".join(packages)
-    sys.modules[module.__name__] = module
-    # Compiled afresh: cached bytecode can miss an edit made within the same second.
-    exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
+    name = ".".join([*packages, stem]) if packages else f"dropcheck_target_{stem}"
+    loader = _FreshLoader(name, str(path))
+    spec = spec_from_file_location(name, path, loader=loader)
+    assert spec
+    module = sys.modules[name] = module_from_spec(spec)
+    loader.exec_module(module)
     return module
+
+
+class _FreshLoader(SourceFileLoader):
+    """Never uses cached bytecode, which can miss an edit made within the same second."""
+
+    def get_source(self, fullname: str) -> str:
+        return read_text(Path(self.path))
+
+    def get_code(self, fullname: str) -> CodeType:
+        return self.source_to_code(self.get_source(fullname), self.path)
+
+    def is_package(self, fullname: str) -> bool:
+        return False
+
+
+def locate_known_issues(
+    description: Description, adapter: object, target: TargetRef
+) -> Description:
+    """A relative path is tried from the working folder, and then beside the adapter."""
+    if description.known_issues is None:
+        return description
+    modules = [target.name.rpartition(":")[0], *(kind.__module__ for kind in type(adapter).__mro__)]
+    files = [
+        source_file(target.name),
+        *(getattr(sys.modules.get(m), "__file__", "") for m in modules),
+    ]
+    folders = [Path(), *(Path(file).expanduser().parent for file in files if file)]
+    places = [folder / description.known_issues for folder in folders]
+    return replace(description, known_issues=str(next(filter(Path.exists, places), places[0])))
 
 
 def _load_error(error: BaseException, entry: metadata.EntryPoint | None) -> SetupError:

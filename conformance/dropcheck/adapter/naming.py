@@ -17,7 +17,7 @@ _FORMS = "A target is a name from `dropcheck list`, `path/to/file.py:Name` or `m
 
 class TargetRef(Struct, frozen=True):
     name: str
-    """What results call it. The child loads it by this name unless `pickled` is set."""
+    """What results call it. A worker loads it by this name unless `pickled` is set."""
     pickled: bytes | None = None
 
 

@@ -4,7 +4,7 @@ import io
 import signal
 import sys
 from importlib import metadata
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -55,10 +55,25 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="dropcheck")
+        try:
+            app(prog_name="dropcheck")
+        finally:
+            sys.stdout.flush()
     except DropcheckError as error:
-        hint = f"\n{printable(error.hint)}" if error.hint else ""
-        print(f"error: {one_line(error.message)}{hint}", file=sys.stderr)
-        sys.exit(EXIT_NOT_RUN)
+        _give_up(error.message, error.hint)
+    except OSError as error:
+        # Python would try again at exit to write what is left, and fail with a status of its own.
+        sys.stdout = None
+        _give_up(f"The command could not go on: {error}.", "Check the room for stdout and TMPDIR.")
     except KeyboardInterrupt:
         sys.exit(EXIT_INTERRUPTED)
+
+
+def _give_up(message: str, hint: str) -> NoReturn:
+    try:
+        print(
+            f"error: {one_line(message)}\n{printable(hint)}".rstrip(), file=sys.stderr, flush=True
+        )
+    except OSError:
+        sys.stderr = None
+    sys.exit(EXIT_NOT_RUN)

@@ -1,24 +1,57 @@
-"""Progress on stderr: a bar in a terminal, and now and then a plain line in a log."""
+"""What a run says while it runs: each new cause of failure, advice, and how far it is."""
 
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from itertools import count
+from contextlib import contextmanager, suppress
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from dropcheck.checks import CHECKS
+from dropcheck.cli.common import notice
+from dropcheck.runner.target import Runner
 from dropcheck_reports import terminal
+from dropcheck_reports.folding import Folder
+from dropcheck_reports.record import Result
 from dropcheck_reports.text import one_line
 
-Starting = Callable[[str, str], None]
-"""Is told the target and the cell that runs next."""
+Advance = Callable[[str], None]
+"""Is told the name of each cell that ends."""
 
 _SECONDS_BETWEEN_LINES = 30
 
 
+class Commentary:
+    def __init__(self, advance: Advance) -> None:
+        self._advance = advance
+        self._folder = Folder(check.summary() for check in CHECKS.values())
+        self._failures: list[Result] = []
+        self._advised: set[str] = set()
+
+    def tell(self, runner: Runner, results: list[Result]) -> None:
+        with suppress(OSError):  # The run and its files must outlive a log that is full.
+            for result in results:
+                if result.unexpected:
+                    self._tell_failure(result)
+                self._advance(f"{result.target} {result.label}")
+            if runner.seconds_per_new_shape and runner.target.name not in self._advised:
+                self._advised.add(runner.target.name)
+                notice(
+                    f"note: {runner.target.name} takes {runner.seconds_per_new_shape:.2g} s extra "
+                    "on each new shape, as if it compiled, and a run has hundreds. The trait "
+                    '"max_shapes": 24 caps them.'
+                )
+
+    def _tell_failure(self, failure: Result) -> None:
+        if not self._folder.explained(failure, self._failures):
+            found = f"found: {failure.target} {failure.label}: {failure.message}"
+            print(one_line(found), flush=True)
+        self._failures.append(failure)
+
+
 @contextmanager
-def progress(cells: int, verbose: bool) -> Iterator[Starting]:
+def progress(cells: int, verbose: bool) -> Iterator[Advance]:
+    """On stderr: a bar in a terminal, and now and then a plain line in a log."""
     if verbose or not sys.stderr.isatty():
         yield plain_lines(cells)
         return
@@ -30,22 +63,21 @@ def progress(cells: int, verbose: bool) -> Iterator[Starting]:
         console=terminal.console(sys.stderr),
         transient=True,
         refresh_per_second=5,
+        redirect_stdout=sys.stdout.isatty(),
     ) as bar:
-        task = bar.add_task("", total=cells, completed=-1)
-        yield lambda target, cell: bar.update(
-            task, advance=1, description=one_line(f"{target} {cell}")
-        )
+        task = bar.add_task("", total=cells)
+        yield lambda cell: bar.update(task, advance=1, description=one_line(cell))
 
 
-def plain_lines(cells: int, clock: Callable[[], float] = time.monotonic) -> Starting:
+def plain_lines(cells: int, clock: Callable[[], float] = time.monotonic) -> Advance:
     """A silent run looks hung, and some CI services kill it."""
-    numbers, last = count(1), clock()
+    done, last = 0, clock()
 
-    def starting(target: str, cell: str) -> None:
-        nonlocal last
-        number, now = next(numbers), clock()
+    def advance(cell: str) -> None:
+        nonlocal done, last
+        done, now = done + 1, clock()
         if now - last >= _SECONDS_BETWEEN_LINES:
             last = now
-            print(one_line(f"[{number}/{cells}] {target} {cell}"), file=sys.stderr, flush=True)
+            print(one_line(f"[{done}/{cells}] {cell}"), file=sys.stderr, flush=True)
 
-    return starting
+    return advance

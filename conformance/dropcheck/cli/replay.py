@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
+from msgspec.structs import replace
 from typer import Argument, Exit, Option
 
 from dropcheck.adapter.naming import refer_to
@@ -13,9 +14,8 @@ from dropcheck.cli import common
 from dropcheck.errors import SetupError
 from dropcheck.runner.options import make_options
 from dropcheck.runner.process import DEFAULT_TIMEOUT
-from dropcheck.runner.session import select_checks
+from dropcheck.runner.selection import select_checks
 from dropcheck.runner.target import Runner
-from dropcheck.worker.messages import Cell
 from dropcheck_reports import terminal
 from dropcheck_reports.record import Result, Run
 from dropcheck_reports.storage import load
@@ -96,7 +96,8 @@ def _rerun(runner: Runner, check_id: str, dtype: str | None, case: dict[str, Any
     dtype = None if dtypes == [None] else dtype or runner.description.main_dtype
     if dtype not in dtypes:
         raise SetupError(f"{runner.target.name} does not take {dtype}.", fix)
-    result = runner.judge(Cell(check.id, dtype, 0, "default", recorded=[case], search=False))
+    cell = replace(runner.cell(check, dtype), issues=[], recorded=[case], search=False)
+    result = runner.judge(cell)
     if result.status == "unsupported":
         raise SetupError(f"{runner.target.name} no longer accepts this case.", fix)
     return result

@@ -1,5 +1,6 @@
 """`dropcheck run`."""
 
+import re
 import signal
 from pathlib import Path
 from typing import Annotated
@@ -8,9 +9,11 @@ from typer import Exit, Option
 
 from dropcheck.adapter.naming import source_file
 from dropcheck.cli import common
-from dropcheck.cli.progress import progress
+from dropcheck.cli.progress import Commentary, progress
+from dropcheck.errors import SetupError
 from dropcheck.runner.options import make_options
 from dropcheck.runner.process import DEFAULT_TIMEOUT
+from dropcheck.runner.selection import Shard
 from dropcheck.runner.session import Session, nothing_supported
 from dropcheck_reports.outputs import Outputs
 from dropcheck_reports.verdict import Verdict
@@ -32,6 +35,15 @@ def run(
     fail_fast: Annotated[
         bool, Option("-x", "--fail-fast", help="Stop at the first unexpected failure.")
     ] = False,
+    jobs: Annotated[
+        int | None,
+        Option(
+            "--jobs", "-j", metavar="N", help="Workers. By default the cores, or 1 on a device."
+        ),
+    ] = None,
+    shard: Annotated[
+        str | None, Option(metavar="I/N", help="Run only the I-th of N parts of the checks.")
+    ] = None,
     timeout: common.Timeout = DEFAULT_TIMEOUT,
     device: common.Device = None,
     known_issues: Annotated[
@@ -58,16 +70,18 @@ def run(
         baseline=baseline,
         huge=huge,
         verbose=verbose,
+        jobs=jobs,
     )
+    part = None if shard is None else _parse_shard(shard, seed)
     outputs = Outputs(json, html, junit, markdown)
     outputs.check([baseline, *(known_issues or ()), *map(source_file, targets)])
     interrupted = False
-    with Session(options, only or ()) as session:
+    with Session(options, only or (), part) as session:
         try:
             session.load(targets)
             _introduce(session)
-            with progress(session.cell_count, verbose) as starting:
-                session.execute(fail_fast, starting)
+            with progress(session.cell_count, verbose) as advance:
+                session.execute(fail_fast, Commentary(advance).tell)
         except KeyboardInterrupt:
             interrupted = True
         # A second Ctrl-C must not cut short the clean-up or the files.
@@ -75,18 +89,30 @@ def run(
             signal.signal(number, signal.SIG_IGN)
     record = session.record()
     baselines = [options.baseline] if options.baseline else []
-    verdict = Verdict.of([record], baselines, strict)
+    verdict = Verdict.of([record], baselines, strict, one_shard=part is not None)
     common.publish(verdict, outputs, baselines)
     if interrupted:
         raise Exit(common.EXIT_INTERRUPTED)
+    if verdict.complete and not verdict.judged and not verdict.blockers:
+        raise nothing_supported(record.results[0].message)
     if not verdict.passed:
         raise Exit(common.EXIT_FAILED)
-    if not record.ok:
-        raise nothing_supported(record.results[0].message)
+
+
+def _parse_shard(text: str, seed: int | None) -> Shard:
+    parts = re.fullmatch(r"\s*(\d{1,4})\s*/\s*(\d{1,4})\s*", text)
+    if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
+        raise SetupError(f"{text!r} names no shard.", "Give I/N with I from 1 to N, such as 2/4.")
+    if seed is None:
+        raise SetupError("--shard needs --seed.", "Give every shard of the run the same one.")
+    return int(parts[1]), int(parts[2])
 
 
 def _introduce(session: Session) -> None:
     options, reference = session.options, session.runners[0].reference
     print(f"seed {options.seed}, profile {options.profile}, reference {reference}\n", flush=True)
+    for runner in session.runners:
+        for found, meant in runner.description.typos.items():
+            common.notice(f"note: {runner.target.name} has `{found}`, a likely typo for `{meant}`.")
     if reference == "numpy":
         common.notice("note: the NumPy model serves as the reference, not the compiled kernel.")

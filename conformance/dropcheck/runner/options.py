@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 
@@ -27,6 +28,8 @@ class Options:
     baseline: Run | None
     huge: bool
     verbose: bool
+    jobs: int | None
+    """None leaves it to the machine and the device."""
 
 
 def make_options(
@@ -39,7 +42,11 @@ def make_options(
     baseline: Run | File | None = None,
     huge: bool = False,
     verbose: bool = False,
+    jobs: int | None = None,
 ) -> Options:
+    seed, jobs = _whole("seed", seed), _whole("number of jobs", jobs)
+    if jobs is not None and jobs < 1:
+        raise SetupError(f"The number of jobs {jobs} is out of range.", "Use 1 or more.")
     if seed is not None and not 0 <= seed < 1 << 63:
         raise SetupError(f"The seed {seed} is out of range.", "Use one from 0 to 2^63 - 1.")
     if not 0 < timeout < float("inf"):
@@ -47,19 +54,31 @@ def make_options(
     return Options(
         seed=secrets.randbits(32) if seed is None else seed,
         profile=profile_named(profile).name,
-        timeout=timeout,
+        timeout=float(timeout),
         device=device.strip().lower() if device else None,
         known_issues=[issue for path in known_issues for issue in load_issues(Path(path))],
         baseline=None if baseline is None else load_baseline(baseline),
         huge=huge,
         verbose=verbose,
+        jobs=jobs,
     )
+
+
+def _whole(name: str, number: object) -> int | None:
+    """NumPy's integers count too."""
+    if number is not None and not isinstance(number, Integral):
+        raise SetupError(f"The {name} {number!r} is not an integer.", "Give a whole number.")
+    return None if number is None else int(number)
 
 
 def load_baseline(source: Run | File) -> Run:
     """A baseline that covers little would let coverage vanish unnoticed, so it is refused."""
     baseline = source if isinstance(source, Run) else load(source)
     name = "" if isinstance(source, Run) else f" {source}"
+    if baseline.shards:
+        raise SetupError(
+            f"The baseline{name} is only a shard of a run.", "Join them all with `dropcheck merge`."
+        )
     if not baseline.complete or not baseline.results:
         raise SetupError(
             f"The baseline{name} {'has no results' if baseline.complete else 'is incomplete'}.",

@@ -1,4 +1,4 @@
-"""The parent's handle on the child process in which an adapter lives until it dies."""
+"""The parent's handle on one worker: the process in which an adapter lives until it dies."""
 
 import contextlib
 import os
@@ -7,25 +7,17 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Mapping
 from multiprocessing import Pipe
-from pathlib import Path
+from multiprocessing.connection import wait
 from typing import Any, TypeVar
 
 import msgspec
 
 from dropcheck.adapter import pulse
 from dropcheck.errors import SetupError
-from dropcheck.worker.messages import (
-    Digest,
-    Digests,
-    Load,
-    Loaded,
-    Refused,
-    Reply,
-    Request,
-    Starting,
-)
-from dropcheck_reports.text import printable
+from dropcheck.runner.output import Tail
+from dropcheck.worker.messages import Digest, Digests, Load, Loaded, Refused, Reply, Request
 
 R = TypeVar("R")
 DEFAULT_TIMEOUT = 120.0
@@ -33,46 +25,63 @@ _POLL_SECONDS = 0.05
 # Between hooks only our own code runs, but a kernel may have corrupted it.
 _STALL_SECONDS = 600.0
 _DECODER = msgspec.json.Decoder(Reply)
+# Idle threads must not spin on cores that other workers need. The number of OpenMP threads is
+# left alone: with fewer, a kernel's races and per-thread streams would go unseen.
+_SHARING_CORES = {"OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "passive"}
+# Its input ends when the parent does, even by SIGKILL. It then kills its whole process group.
+_WATCHDOG = ("/bin/sh", "-c", "read never; kill -s KILL 0")
 
 
 class Died(Exception):
-    """The child crashed (code `died`) or was killed for hanging (code `hung`)."""
+    """The worker crashed (code `died`) or was killed for hanging (code `hung`)."""
 
-    def __init__(self, code: str, message: str, case: dict[str, Any] | None, output: str) -> None:
+    def __init__(
+        self, code: str, message: str, hook: str, case: dict[str, Any] | None, output: str
+    ) -> None:
         super().__init__(message)
         self.code = code
+        self.hook = hook
         self.case = case
         self.output = output
 
 
-class Child:
-    def __init__(self, load: Load, *, verbose: bool = False, rehash: bool = False) -> None:
-        """Start the process. With `rehash`, its strings hash differently even if ours are fixed."""
+class WorkerProcess:
+    """One thread at a time may use it, but any thread may `kill` it."""
+
+    def __init__(self, load: Load, verbose: bool, variables: Mapping[str, str]) -> None:
+        """Start the interpreter, which imports dropcheck and then waits for `load`."""
         self._load = load
-        self._case: dict[str, Any] | None = None
-        with contextlib.ExitStack() as stack:
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="dropcheck-")))
-            self._log = stack.enter_context((scratch / "output").open("a+b", buffering=0))
-            beats = stack.enter_context((scratch / "pulse").open("w+b"))
-            beats.truncate(pulse.SIZE)
-            self._pulse = pulse.Pulse(beats.fileno())
+        with contextlib.ExitStack() as kept, contextlib.ExitStack() as handed_over:
+            self._shared = kept.enter_context(tempfile.TemporaryFile()).fileno()
+            os.write(self._shared, bytes(pulse.SIZE))
+            self._pulse = pulse.Pulse(self._shared)
             self._pipe, theirs = Pipe()
-            stack.enter_context(self._pipe)
-            with theirs:
-                shared = (theirs.fileno(), beats.fileno())
-                self._process = subprocess.Popen(
-                    [sys.executable, "-PBu", "-m", "dropcheck.worker", *map(str, shared), scratch],
-                    pass_fds=shared,
-                    cwd=load.folder,
-                    stdin=subprocess.DEVNULL,
-                    stdout=2 if verbose else self._log,
-                    stderr=subprocess.STDOUT,
-                    # Its own session keeps Ctrl-C ours, and lets us kill what it spawned.
-                    start_new_session=True,
-                    env={**os.environ, "PYTHONHASHSEED": "random"} if rehash else None,
+            kept.enter_context(self._pipe)
+            handed_over.enter_context(theirs)
+            printed, printing = os.pipe()
+            kept.callback(os.close, printed)
+            handed_over.callback(os.close, printing)
+            self._output = Tail(printed)
+            # A group of its own keeps Ctrl-C ours, and holds whatever the kernel starts.
+            self._watchdog = kept.enter_context(
+                subprocess.Popen(
+                    _WATCHDOG, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0
                 )
-            stack.callback(self._kill)
-            self._cleanup = stack.pop_all()
+            )
+            descriptors = (theirs.fileno(), self._shared)
+            self._process = subprocess.Popen(
+                [sys.executable, "-PBu", "-m", "dropcheck.worker", *map(str, descriptors)],
+                pass_fds=descriptors,
+                cwd=load.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=2 if verbose else printing,
+                stderr=subprocess.STDOUT,
+                process_group=self._watchdog.pid,
+                env={**_SHARING_CORES, **os.environ, **variables},
+            )
+            kept.callback(self._process.wait)
+            kept.callback(self.kill)
+            self._cleanup = kept.pop_all()
 
     def load(self) -> Loaded:
         name = self._load.target.name
@@ -87,19 +96,27 @@ class Child:
         except SetupError as error:
             raise SetupError(f"{name}: {error.message}", error.hint) from None
 
-    def ask(self, request: Request, wanted: type[R]) -> R:
-        self._case = None
-        self._log.truncate(0)
+    def ask(
+        self,
+        request: Request,
+        wanted: type[R],
+        digest_afresh: Callable[[Digest], Digests | Refused] | None = None,
+    ) -> R:
+        pulse.leave_note(self._shared, b"")
+        self._output.clear()
         self._send(request)
-        while isinstance(reply := self._receive(), Starting | Digest):
-            if isinstance(reply, Starting):
-                self._case = reply.case
-            else:
-                self._send(self._digest_afresh(reply))
+        while isinstance(reply := self._receive(), Digest) and digest_afresh:
+            self._send(digest_afresh(reply))
         if isinstance(reply, Refused):
             raise SetupError(reply.message, reply.hint)
         assert isinstance(reply, wanted)
         return reply
+
+    def kill(self) -> None:
+        if self._watchdog.returncode is None:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._watchdog.pid, signal.SIGKILL)
+        self._process.kill()  # It may have left the group.
 
     def close(self) -> None:
         self._cleanup.close()
@@ -108,18 +125,10 @@ class Child:
         with contextlib.suppress(OSError):  # If it is dead, waiting for the reply says how.
             self._pipe.send_bytes(msgspec.json.encode(message))
 
-    def _digest_afresh(self, request: Digest) -> Digests | Refused:
-        try:
-            with contextlib.closing(Child(self._load, rehash=True)) as fresh:
-                fresh.load()
-                return fresh.ask(request, Digests)
-        except (Died, SetupError) as error:
-            return Refused(str(error), "")
-
     def _receive(self) -> Reply:
         beat, since = self._pulse.read()[0], time.monotonic()
         try:
-            while not self._pipe.poll(_POLL_SECONDS):
+            while not self._reply_is_ready():
                 # Something that it spawned may hold the pipe open after its death.
                 if self._process.poll() is not None and not self._pipe.poll():
                     raise EOFError
@@ -128,7 +137,7 @@ class Child:
                     beat, since = latest, time.monotonic()
                 elif time.monotonic() - since > (limit := self._limit(hook)):
                     message = f"{hook or 'The check'} did not return within {limit:g} s."
-                    raise self._death("hung", message)
+                    raise self._death("hung", message, hook)
             reply: Reply = _DECODER.decode(self._pipe.recv_bytes())
         except (EOFError, OSError, msgspec.DecodeError):
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -136,30 +145,27 @@ class Child:
             hook = self._pulse.read()[1]
             place = f"in {hook}" if hook else "between hook calls"
             message = f"The process {_cause(self._process.returncode)} {place}."
-            raise self._death("died", message) from None
+            raise self._death("died", message, hook) from None
         return reply
+
+    def _reply_is_ready(self) -> bool:
+        """Wait a moment for it, and meanwhile take in what the worker prints."""
+        printed = [] if self._output.ended else [self._output.fileno()]
+        ready = wait([self._pipe, *printed], _POLL_SECONDS)
+        if self._output.fileno() in ready:
+            self._output.read()
+        return self._pipe in ready
 
     def _limit(self, hook: str) -> float:
         if hook == "loading":
             return max(self._load.timeout, DEFAULT_TIMEOUT)
         return self._load.timeout if hook else max(self._load.timeout, _STALL_SECONDS)
 
-    def _death(self, code: str, message: str) -> Died:
-        self._log.seek(max(self._log.seek(0, os.SEEK_END) - 20_000, 0))
-        output = self._log.read().decode(errors="replace").partition("\nExtension modules:")[0]
-        ours = (f"{os.sep}dropcheck{os.sep}", f"{os.sep}hypothesis{os.sep}", "<frozen ")
-        lines = [
-            line
-            for line in output.splitlines()
-            if not (line.startswith("  File ") and any(part in line for part in ours))
-        ]
-        self.close()
-        return Died(code, message, self._case, printable("\n".join(lines[-20:]))[-3000:])
-
-    def _kill(self) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
+    def _death(self, code: str, message: str, hook: str) -> Died:
+        self.kill()
+        note = pulse.read_note(self._shared)
+        case = msgspec.json.decode(note) if note else None
+        return Died(code, message, hook, case, self._output.last_lines())
 
 
 def _cause(status: int | None) -> str:

@@ -4,45 +4,43 @@ import platform
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from fnmatch import fnmatchcase
+from functools import partial
 from importlib import metadata
-from pathlib import Path
 from typing import Self
 
 from msgspec.structs import replace
 
 from dropcheck.adapter.naming import refer_to
-from dropcheck.checks import CHECKS, FAMILIES
-from dropcheck.checks.kit.definition import Check
+from dropcheck.checks import CHECKS
 from dropcheck.errors import SetupError
+from dropcheck.runner import machine
+from dropcheck.runner.gaps import with_gaps
 from dropcheck.runner.options import Options
+from dropcheck.runner.schedule import run_cells
+from dropcheck.runner.selection import Shard, share_of
+from dropcheck.runner.selection import select_checks as select_checks
 from dropcheck.runner.target import Runner
-from dropcheck_reports.errors import suggest
-from dropcheck_reports.record import Environment, Result, Run, Target
+from dropcheck_reports.excuses import mark_unseen
+from dropcheck_reports.record import Environment, Result, Run, Shards, Target
 
-
-def select_checks(globs: Iterable[str] = ()) -> list[Check]:
-    """The checks that match any glob, or all of them. A family's name stands for the family."""
-    wanted = [part.strip().lower() for glob in globs for part in glob.split(",")]
-    families = [family.name for family in FAMILIES]
-    wanted = [f"{glob}.*" if glob in families else glob for glob in wanted]
-    for glob in wanted:
-        if not any(fnmatchcase(check_id, glob) for check_id in CHECKS):
-            names = [*CHECKS, *(f"{family}.*" for family in families)]
-            hint = suggest(glob, names, "`dropcheck list` shows the checks.")
-            raise SetupError(f"No check matches {glob!r}.", hint)
-    return [c for c in CHECKS.values() if not wanted or any(fnmatchcase(c.id, g) for g in wanted)]
+Watcher = Callable[[Runner, list[Result]], None]
+"""Is told, after each step of a run, the target's results that are new."""
 
 
 class Session:
     """Holds the results so far, so that an interrupted run still has a record."""
 
-    def __init__(self, options: Options, only: Iterable[str] = ()) -> None:
+    def __init__(
+        self, options: Options, only: Iterable[str] = (), shard: Shard | None = None
+    ) -> None:
         self.options = options
-        self.checks = select_checks(only)
         self.runners: list[Runner] = []
-        self._results: list[Result] = []
-        self._complete = False
+        self._selected = select_checks(only)
+        self.checks = share_of(self._selected, shard) if shard else self._selected
+        self._elsewhere = {c.id for c in self._selected} - {c.id for c in self.checks}
+        self._shards = shard and Shards(
+            held=[shard[0]], count=shard[1], selected=[check.id for check in self._selected]
+        )
         self._started = now()
 
     def __enter__(self) -> Self:
@@ -63,7 +61,7 @@ class Session:
             self.runners.append(Runner(reference, self.options))
             if len(self.runners) > 1:
                 self.runners[-1].close()
-        obstacles = [runner.obstacle(check) for runner in self.runners for check in self.checks]
+        obstacles = [runner.obstacle(check) for runner in self.runners for check in self._selected]
         if all(obstacles) and obstacles[0]:
             raise nothing_supported(obstacles[0].reason)
 
@@ -71,30 +69,45 @@ class Session:
     def cell_count(self) -> int:
         return sum(len(runner.dtypes(check)) for runner in self.runners for check in self.checks)
 
-    def execute(
-        self, fail_fast: bool = False, starting: Callable[[str, str], None] = lambda *_: None
-    ) -> None:
+    def execute(self, fail_fast: bool = False, watcher: Watcher = lambda *_: None) -> None:
+        told: set[tuple[str, str]] = set()
+
+        def go_on(runner: Runner) -> bool:
+            results = self._results(runner)
+            fresh = [result for result in results if (result.target, result.label) not in told]
+            told.update((result.target, result.label) for result in fresh)
+            watcher(runner, fresh)
+            return not (fail_fast and any(result.unexpected for result in results))
+
         for runner in self.runners:
-            for check in self.checks:
-                for dtype in runner.dtypes(check):
-                    starting(runner.target.name, f"{check.id} [{dtype}]" if dtype else check.id)
-                    self._results.append(runner.result(check, dtype))
-                    if fail_fast and self._results[-1].unexpected:
-                        self._complete = len(self._results) == self.cell_count
-                        return
+            run_cells(runner, self.checks, partial(go_on, runner))
             runner.close()
-        self._complete = True
+            if not go_on(runner):
+                return
 
     def record(self) -> Run:
+        results = [result for runner in self.runners for result in self._results(runner)]
+        targets = [with_gaps(runner.target, results, self._elsewhere) for runner in self.runners]
         reference = self.runners[0].reference if self.runners else ""
-        targets = [with_unseen(r.target, r.expected_issues(), self._results) for r in self.runners]
-        return Run(
-            complete=self._complete,
+        own = {check.id for check in self.checks}
+        shown = own | {result.check for result in results}
+        run = Run(
+            complete=bool(targets) and sum(r.check in own for r in results) == self.cell_count,
+            shards=self._shards,
             environment=environment(self.options, targets, reference, self._started),
             targets=targets,
-            checks=[check.summary() for check in self.checks],
-            results=list(self._results),
+            checks=[check.summary() for check in CHECKS.values() if check.id in shown],
+            results=results,
         )
+        return mark_unseen(run)
+
+    def _results(self, runner: Runner) -> list[Result]:
+        """In the order of the report, whatever order they came in."""
+        own = {check.id for check in self.checks}
+        wanted = [*(r for r in runner.results if r.check in own), *runner.failed_premises()]
+        cells = {(result.check, result.dtype): result for result in wanted}
+        order = ((check.id, dtype) for check in CHECKS.values() for dtype in runner.dtypes(check))
+        return [cells[place] for place in order if place in cells]
 
 
 def nothing_supported(reason: str) -> SetupError:
@@ -135,14 +148,6 @@ def environment(
         reference=reference,
         versions=versions,
         platform=f"{platform.system()} {platform.machine()}",
-        processor=_processor(),
+        processor=machine.processor(),
         started=started,
     )
-
-
-def _processor() -> str:
-    with suppress(OSError):
-        for line in Path("/proc/cpuinfo").read_text().splitlines():
-            if line.startswith("model name"):
-                return line.partition(":")[2].strip()
-    return platform.processor()

@@ -1,75 +1,77 @@
 """The one runner behind the command line, pytest and the Python API."""
 
-import json
-import shlex
 import sys
+import threading
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from dropcheck.adapter.naming import TargetRef
+from dropcheck.adapter.registry import description_of
 from dropcheck.checks import CHECKS
 from dropcheck.checks.kit.definition import Check
 from dropcheck.checks.kit.needs import Obstacle
 from dropcheck.errors import SetupError
 from dropcheck.known_issues import matching
 from dropcheck.known_issues.file import load_issues
+from dropcheck.runner.deaths import Deaths
 from dropcheck.runner.options import Options
-from dropcheck.runner.process import DEFAULT_TIMEOUT, Child, Died
-from dropcheck.worker.messages import Cell, Judged, Load, Loaded, Request
-from dropcheck_reports.record import FAILING, Finding, Result, Target
+from dropcheck.runner.pool import Pool
+from dropcheck.runner.process import DEFAULT_TIMEOUT, Died
+from dropcheck.worker.ledger import Ledger
+from dropcheck.worker.messages import Cell, Judged, Load, Request, TimedNewShapes, TimeNewShapes
+from dropcheck_reports.record import FAILING, Finding, Gap, Result, Target
 
 R = TypeVar("R")
+_Key = tuple[str, str | None]
+_SLOW_CASE_SECONDS = 0.01
 
 
 class Runner:
-    """Judges one target. It starts a child process, and another after each crash."""
+    """Judges one target, a cell at a time in each thread that asks."""
 
     def __init__(self, target: TargetRef, options: Options) -> None:
         self.options = options
+        self.seconds_per_new_shape: float | None = None
+        """What the kernel spends on compiling for a shape, once a slow cell has raised doubts."""
+        self._named = not target.pickled
+        self._done: dict[_Key, Result] = {}
+        self._turns: dict[_Key, threading.Lock] = {}
         path, folder = list(map(str, sys.path)), str(Path.cwd())
-        self._load = Load(target, options.device, options.timeout, path, folder)
-        self._child: Child | None = None
-        self._done: dict[tuple[str, str | None], Result] = {}
-        loaded = self._start()
+        load = Load(target, options.device, options.timeout, path, folder)
+        self.workers = Pool(load, options.verbose)
+        loaded = self.workers.add()
         self.description, self.reference = loaded.description, loaded.reference
-        traits = self.description.traits
-        self.target = Target(
-            name=target.name,
-            framework=traits.framework,
-            version=traits.version,
-            device=traits.device,
-            profile=options.profile,
-            dtypes=list(self.description.dtypes) if "forward" in self.description.hooks else [],
-            hooks=list(self.description.hooks),
-            traits=traits.declared(),
-            description=traits.description,
-            economies=list(traits.economies),
-        )
+        self._deaths = Deaths(self.description)
+        self.target = self._describe(target.name)
         own = self.description.known_issues
         try:
             issues = [*options.known_issues, *(load_issues(Path(own)) if own else ())]
         except BaseException:
             self.close()
             raise
-        self.issues = [issue for issue in issues if issue.names(target.name)]
+        self.issues = [issue for issue in issues if issue.concerns(self.target)]
+        excuses = matching.excuses_in_force(self.issues, self.target.version)
+        self.target = replace(self.target, excuses=excuses)
 
     def close(self) -> None:
-        """Stop the child. A later request starts another."""
-        if self._child:
-            self._child.close()
-            self._child = None
+        """End the workers. A later request starts another."""
+        self.workers.close()
 
     def ask(self, request: Request, wanted: type[R]) -> R:
-        if self._child is None:
-            self._start()
-        assert self._child
-        try:
-            return self._child.ask(request, wanted)
-        except BaseException:
-            self.close()
-            raise
+        return self.workers.ask(request, wanted)
+
+    @property
+    def results(self) -> list[Result]:
+        """Those so far, with the premises that they needed, in the order that they came."""
+        return list(self._done.values())
+
+    def failed_premises(self) -> list[Result]:
+        """These belong in a report even if nobody selected their checks."""
+        premises = {check.premise(self.description) for check in CHECKS.values()}
+        return [r for r in self.results if r.unexpected and r.check in premises]
 
     def expected_issues(self) -> dict[str, list[str]]:
         """The known issues of this version, each with the checks in which it shows."""
@@ -91,14 +93,19 @@ class Runner:
         return None
 
     def result(self, check: Check, dtype: str | None) -> Result:
-        if (check.id, dtype) not in self._done:
-            if obstacle := self.obstacle(check) or self._broken_premise(check, dtype):
-                blank = self._blank(check, dtype, obstacle.reason)
-                result = replace(blank, applies=bool(obstacle.unlock), unlock=obstacle.unlock)
-            else:
-                result = self.judge(self.cell(check, dtype))
-            self._done[check.id, dtype] = result
-        return self._done[check.id, dtype]
+        key = check.id, dtype
+        with self._turns.setdefault(key, threading.Lock()):
+            if key not in self._done:
+                unsupported = self._unsupported(check, dtype)
+                self._done[key] = unsupported or self.judge(self.cell(check, dtype))
+        return self._done[key]
+
+    def smoke(self, check: Check, dtype: str | None) -> None:
+        """Try a cell's first cases. If one fails, the whole cell would have ended just so."""
+        if (check.id, dtype) not in self._done and not self._unsupported(check, dtype):
+            result = self.judge(replace(self.cell(check, dtype), smoke=True))
+            if result.unexpected:
+                self._done[check.id, dtype] = result
 
     def cell(self, check: Check, dtype: str | None) -> Cell:
         baseline = self.options.baseline.results if self.options.baseline else ()
@@ -109,43 +116,76 @@ class Runner:
             for finding in old.findings
             if finding.case is not None and finding.status in FAILING
         ]
-        return Cell(check.id, dtype, self.options.seed, self.options.profile, self.issues, recorded)
+        return Cell(
+            check.id,
+            dtype,
+            self.options.seed,
+            self.options.profile,
+            self.issues,
+            recorded,
+            target=self.target.name,
+            replay=self._replay_command(check, dtype),
+        )
 
     def judge(self, cell: Cell) -> Result:
-        check = CHECKS[cell.check]
-        crashes: list[Finding] = []
         while True:
             try:
-                result = self.ask(cell, Judged).result
-                break
+                result = self.workers.ask(cell, Judged, self._spoils_the_device).result
             except Died as death:
-                crash, match = self._crash(check, cell.dtype, death)
+                cell, may_go_on = self._deaths.enter(cell, death)
             except SetupError as error:
                 # It loaded once, so the run goes on: a crash can leave a device unusable.
                 message = f"The target could not be started again. {error.message}"
-                crash, match = (
-                    Finding(status="crash", code="lost", message=message),
-                    matching.Match(),
-                )
-            crashes.append(crash)
-            if match.symptom is None or match.symptom in cell.avoid:
-                result = replace(self._blank(check, cell.dtype, ""), notes=match.notes)
-                break
-            cell = replace(cell, avoid=[*cell.avoid, match.symptom])
-        return self._finished(result, [*crashes, *result.findings])
+                lost = Finding(status="crash", code="lost", message=message)
+                cell, may_go_on = replace(cell, crashes=[*cell.crashes, lost]), False
+            else:
+                self._look_for_compiling(result)
+                return result
+            if not may_go_on:
+                return Ledger(cell, self.description.traits).result()
 
-    def _start(self) -> Loaded:
-        self._child = Child(self._load, verbose=self.options.verbose)
-        try:
-            return self._child.load()
-        except BaseException:
-            self.close()
-            raise
+    def _describe(self, name: str) -> Target:
+        description, traits = self.description, self.description.traits
+        return Target(
+            name=name,
+            framework=traits.framework,
+            version=traits.version,
+            device=traits.device,
+            profile=self.options.profile,
+            dtypes=list(description.dtypes) if "forward" in description.hooks else [],
+            hooks=list(description.hooks),
+            traits=traits.declared(),
+            description=traits.description or description_of(name),
+            economies=list(traits.economies),
+            not_examined=[
+                Gap(what=f"The adapter's `{found}`, a likely typo", unlock=f"name it `{meant}`")
+                for found, meant in description.typos.items()
+            ],
+        )
+
+    def _unsupported(self, check: Check, dtype: str | None) -> Result | None:
+        obstacle = (
+            self.obstacle(check)
+            or self._deaths.obstacle(check)
+            or self._broken_premise(check, dtype)
+        )
+        if obstacle is None:
+            return None
+        return Result(
+            target=self.target.name,
+            check=check.id,
+            dtype=dtype,
+            status="unsupported",
+            message=obstacle.reason,
+            applies=bool(obstacle.unlock),
+            unlock=obstacle.unlock,
+        )
 
     def _broken_premise(self, check: Check, dtype: str | None) -> Obstacle | None:
         if (premise_id := check.premise(self.description)) is None:
             return None
         premise, dtype = CHECKS[premise_id], dtype or self.description.main_dtype
+        dtype = dtype if premise.per_dtype else None
         if obstacle := self._broken_premise(premise, dtype):
             return obstacle
         if self.result(premise, dtype).status in FAILING:
@@ -154,53 +194,23 @@ class Runner:
             )
         return None
 
-    def _blank(self, check: Check, dtype: str | None, reason: str) -> Result:
-        name = self.target.name
-        return Result(
-            target=name, check=check.id, dtype=dtype, status="unsupported", message=reason
-        )
+    def _spoils_the_device(self, judged: Judged) -> bool:
+        """After an illegal access or a failed assertion, a device refuses every later call."""
+        raised = any(finding.status == "error" for finding in judged.result.findings)
+        return self.target.device != "cpu" and (raised or CHECKS[judged.result.check].unusual_input)
 
-    def _crash(
-        self, check: Check, dtype: str | None, death: Died
-    ) -> tuple[Finding, matching.Match]:
-        facts = check.parse(death.case).facts() if death.case is not None else {}
-        facts["dtype"] = dtype or self.description.main_dtype
-        issues = () if check.unusual_input else self.issues
-        match = matching.match(issues, self.target.version, check.id, death.code, facts)
-        crash = Finding(
-            status="warn" if check.unusual_input else "crash",
-            code=death.code,
-            message=str(death),
-            case=death.case,
-            known_issue=match.issue,
-            output=death.output,
-        )
-        return crash, match
+    def _look_for_compiling(self, result: Result) -> None:
+        slow = result.cases >= 5 and result.seconds > _SLOW_CASE_SECONDS * result.cases
+        open_question = self.seconds_per_new_shape is None and self.target.dtypes
+        if slow and open_question and not self.description.traits.max_shapes:
+            self.seconds_per_new_shape = 0.0
+            with suppress(Died, SetupError):
+                self.seconds_per_new_shape = self.ask(TimeNewShapes(), TimedNewShapes).seconds
 
-    def _finished(self, result: Result, findings: list[Finding]) -> Result:
-        weakened_by = CHECKS[result.check].weakening(self.description.traits)
-        result = replace(result, target=self.target.name, weakened_by=weakened_by)
-        if not findings:
-            return result
-        findings = [replace(f, replay=self._replay_command(result, f.case)) for f in findings]
-        findings.sort(key=lambda f: (f.status not in FAILING, f.known_issue is not None))
-        first = findings[0]
-        return replace(
-            result,
-            status=first.status,
-            message=first.message,
-            case=first.case,
-            replay=first.replay,
-            known_issue=first.known_issue,
-            findings=findings,
-        )
-
-    def _replay_command(self, result: Result, case: dict[str, Any] | None) -> str | None:
-        if case is None or self._load.target.pickled:
-            return None
-        words = ["dropcheck", "replay", self.target.name, result.check]
-        words += ["--dtype", result.dtype] if result.dtype else []
+    def _replay_command(self, check: Check, dtype: str | None) -> list[str]:
+        words = ["dropcheck", "replay", self.target.name, check.id]
+        words += ["--dtype", dtype] if dtype else []
         words += ["--device", self.options.device] if self.options.device else []
         if self.options.timeout != DEFAULT_TIMEOUT:
             words += ["--timeout", f"{self.options.timeout:g}"]
-        return shlex.join([*words, "--case", json.dumps(case, separators=(",", ":"))])
+        return words if self._named else []

@@ -4,40 +4,35 @@ import ctypes
 import faulthandler
 import os
 import resource
-import signal
 import sys
-import threading
-import time
 from multiprocessing.connection import Connection
 
 import msgspec
 import numpy as np
-from hypothesis.configuration import set_hypothesis_home_dir
 
 from dropcheck import reference
 from dropcheck.adapter.description import Description
-from dropcheck.adapter.loading import load_adapter
-from dropcheck.adapter.pulse import Pulse
+from dropcheck.adapter.loading import load_adapter, locate_known_issues
+from dropcheck.adapter.pulse import Pulse, leave_note
 from dropcheck.checks import examine
-from dropcheck.checks.kit.outcomes import Violation
+from dropcheck.checks.kit.outcomes import LeftOut, Violation
 from dropcheck.checks.kit.routines import trace
 from dropcheck.checks.kit.subject import Subject
 from dropcheck.errors import SetupError
-from dropcheck.inputs.cases import Call
+from dropcheck.inputs.cases import Call, Case
 from dropcheck.worker import messages
 from dropcheck.worker.search import Search
-from dropcheck.worker.survey import survey
-from dropcheck.worker.timing import time_target
+from dropcheck.worker.survey import list_cases, survey, try_case
+from dropcheck.worker.timing import time_new_shapes, time_target
 from dropcheck_reports.errors import DropcheckError
 from dropcheck_reports.text import printable
 
-_PR_SET_PDEATHSIG = 1
-
 
 class Worker:
-    def __init__(self, pulse: Pulse, pipe: Connection) -> None:
-        self._pulse = pulse
+    def __init__(self, pipe: Connection, shared_file: int) -> None:
         self._pipe = pipe
+        self._shared_file = shared_file
+        self._pulse = Pulse(shared_file)
 
     def send(self, reply: messages.Reply) -> None:
         self._pipe.send_bytes(msgspec.json.encode(reply))
@@ -50,6 +45,10 @@ class Worker:
                 return messages.Judged(self._search(request).run())
             case messages.Survey():
                 return messages.Surveyed(survey(self._search(request.cell)))
+            case messages.ListCases():
+                return messages.Listed(list_cases(self._search(request.cell)))
+            case messages.TryCase():
+                return messages.Tried(try_case(self._search(request.cell), request.case))
             case messages.Digest():
                 return messages.Digests(trace(self._subject(request.dtype), request.calls))
             case messages.Bench():
@@ -57,6 +56,8 @@ class Worker:
                 return messages.Measured(
                     time_target(subject, tuple(request.shape), request.threads)
                 )
+            case messages.TimeNewShapes():
+                return messages.TimedNewShapes(time_new_shapes(self._subject(None)))
 
     def _load(self, request: messages.Load) -> messages.Loaded:
         sys.path += [entry for entry in request.path if entry not in sys.path]
@@ -64,7 +65,8 @@ class Worker:
         try:
             adapter = load_adapter(request.target)
             self._adapter, self._description = _examine_on(adapter, request.device)
-            return messages.Loaded(self._description, reference.backend_name())
+            located = locate_known_issues(self._description, adapter, request.target)
+            return messages.Loaded(located, reference.backend_name())
         finally:
             self._pulse.leave()
 
@@ -75,8 +77,9 @@ class Worker:
     def _search(self, cell: messages.Cell) -> Search:
         return Search(cell, self._subject(cell.dtype), self._announce)
 
-    def _announce(self, case: dict[str, object]) -> None:
-        self.send(messages.Starting(case))
+    def _announce(self, case: Case) -> None:
+        """So that a crash can be laid at this case's door."""
+        leave_note(self._shared_file, msgspec.json.encode(case))
 
     def _trace_elsewhere(self, dtype: str, calls: list[Call]) -> list[str]:
         self.send(messages.Digest(dtype, calls))
@@ -112,22 +115,6 @@ def _examine_on(adapter: object, device: str | None) -> tuple[object, Descriptio
     return prepared, msgspec.structs.replace(description, traits=traits)
 
 
-def _die_with_parent() -> None:
-    """Even a parent that is killed outright must leave no worker behind."""
-    if sys.platform == "linux":
-        # Unlike the thread below, this also stops a kernel that spins while it holds the GIL.
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        return
-    parent = os.getppid()
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
 def _release_memory() -> None:
     """glibc keeps freed samples for reuse, which would add them to a later check's peak."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
@@ -135,16 +122,14 @@ def _release_memory() -> None:
 
 
 def main() -> None:
-    pipe_descriptor, pulse_descriptor, scratch = sys.argv[1:]
+    pipe_descriptor, shared_file = map(int, sys.argv[1:])
     del sys.argv[1:]
-    _die_with_parent()
     faulthandler.enable(all_threads=False)
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
-    set_hypothesis_home_dir(scratch)
-    os.set_inheritable(int(pipe_descriptor), False)
-    pipe = Connection(int(pipe_descriptor))
+    os.set_inheritable(pipe_descriptor, False)
+    pipe = Connection(pipe_descriptor)
 
-    worker = Worker(Pulse(int(pulse_descriptor)), pipe)
+    worker = Worker(pipe, shared_file)
     while True:
         try:
             request = msgspec.json.decode(pipe.recv_bytes(), type=messages.Request)
@@ -156,7 +141,7 @@ def main() -> None:
             _release_memory()
         except DropcheckError as error:
             worker.send(messages.Refused(printable(error.message), printable(error.hint)))
-        except Violation as violation:
+        except (Violation, LeftOut) as violation:
             worker.send(
                 messages.Refused(printable(str(violation)), "`dropcheck run` shows the details.")
             )

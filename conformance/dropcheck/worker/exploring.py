@@ -5,12 +5,17 @@ from typing import Any
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity
+from hypothesis.internal.conjecture import providers
 from hypothesis.stateful import run_state_machine_as_test
 
 from dropcheck.checks.kit.definition import Budget, Cases
 from dropcheck.inputs.cases import Case
 
 MAX_STEPS = 12
+
+# Hypothesis mixes in the constants of every module that it takes for the user's own, so an edit
+# to the kernel would change the cases of a seed. It has no setting for this.
+vars(providers)["is_local_module_file"] = lambda path: False
 
 
 class _Failed(Exception):

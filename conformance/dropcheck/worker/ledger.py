@@ -1,17 +1,24 @@
 """Keeps the account of a cell's cases, and turns it into a result."""
 
+import json
+import re
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dropcheck.checks.kit.definition import Check
+from msgspec.structs import replace
+
+from dropcheck.adapter.traits import Traits
+from dropcheck.checks import CHECKS
 from dropcheck.checks.kit.outcomes import HookError, Outcome, Violation
 from dropcheck.inputs.cases import Case
 from dropcheck.known_issues.matching import Match
 from dropcheck.stats.power import Power
+from dropcheck.worker.messages import Cell
 from dropcheck_reports.evidence import Evidence, RateCurve
-from dropcheck_reports.record import Finding, Result, Statistic, Status
+from dropcheck_reports.record import FAILING, Finding, Result, Statistic, Status
 from dropcheck_reports.text import plural, printable
 
 
@@ -23,25 +30,31 @@ class Sighting:
 
 
 class Ledger:
-    def __init__(self, check: Check, dtype: str | None) -> None:
+    def __init__(self, cell: Cell, traits: Traits) -> None:
         self.failure: Sighting | None = None
         """The lightest case so far of the first failure that is not known."""
         self.showcase = True
         """Whether the next case supplies the stated power and the pictures."""
-        self._check = check
-        self._dtype = dtype
+        self._cell = cell
+        self._check = CHECKS[cell.check]
+        self._traits = traits
         self._known: dict[tuple[str, str], Sighting] = {}
         self._counts: Counter[tuple[str, str]] = Counter()
-        self._cases = 0
+        self._cases = sum(crash.count for crash in cell.crashes if crash.case is not None)
+        self._excused = sum(crash.count for crash in cell.crashes if crash.known_issue)
+        self._avoided: set[Case] = set()
         self._left_out: Counter[str] = Counter()
         self._observations: dict[str, None] = {}
-        self._notes: dict[str, None] = {}
+        self._notes = dict.fromkeys(cell.notes)
         self._powers: list[Power] = []
         self._statistics: list[Statistic] = []
         self._evidence: list[Evidence] = []
 
     def leave_out(self, reason: str) -> None:
         self._left_out[reason] += 1
+
+    def avoid(self, case: Case) -> None:
+        self._avoided.add(case)
 
     def note(self, text: str) -> None:
         self._notes[text] = None
@@ -61,12 +74,16 @@ class Ledger:
             Sighting(case, *pair) for pair in zip(outcome.violations, matches, strict=True)
         ]
         pursued = [self._pursue(sighting) for sighting in sightings]
+        self._excused += bool(sightings) and all(map(self._is_known, sightings))
         return any(pursued)
+
+    def _is_known(self, sighting: Sighting) -> bool:
+        return bool(sighting.match.issue) and self._status(sighting) != "warn"
 
     def _pursue(self, sighting: Sighting) -> bool:
         code = sighting.violation.code
-        if sighting.match.issue and self._status(sighting) != "warn":
-            key = (sighting.match.issue.id, code)
+        if sighting.match.issue and self._is_known(sighting):
+            key = (sighting.match.issue.id, repr(sighting.match.symptom))
             self._counts[key] += 1
             self._known[key] = self._lighter(self._known.get(key), sighting)
             return False
@@ -103,42 +120,76 @@ class Ledger:
             observed=printable(violation.observed),
             statistic=violation.statistic,
             known_issue=None if status == "warn" else sighting.match.issue,
+            excuse=None if status == "warn" else sighting.match.excuse,
             hint=printable(violation.hint),
             count=count,
             output=printable(violation.output),
             evidence=violation.evidence,
         )
 
-    def result(self, replayed: list[dict[str, Any]], seconds: float) -> Result:
-        findings = [self._finding(self.failure)] if self.failure else []
-        findings += [self._finding(seen, self._counts[key]) for key, seen in self._known.items()]
-        notes = [*self._notes, *(self.failure.match.notes if self.failure else ())]
-        notes += [f"Left out {count}: {reason}" for reason, count in self._left_out.most_common(5)]
+    def result(self, replayed: Sequence[dict[str, Any]] = (), seconds: float = 0.0) -> Result:
+        findings = self._findings()
+        first = findings[0] if findings else None
         observation = printable("; ".join(sorted(self._observations)))
-        if findings and findings[0].status == "warn":
-            observation = findings[0].code.replace("-", " ")
-        nothing_ran = next(iter(self._left_out), "The target accepts none of the check's cases.")
-        held = observation or f"Held in {plural(self._cases, 'case')}."
+        if first and first.status == "warn":
+            observation = first.code.replace("-", " ")
+        if first:
+            status, message = first.status, first.message
+        elif self._cases:
+            status, message = "pass", observation or f"Held in {plural(self._cases, 'case')}."
+        else:
+            why = next(iter(self._left_out), "The target accepts none of the check's cases.")
+            status, message = "unsupported", printable(why)
         return Result(
-            target="",
+            target=self._cell.target,
             check=self._check.id,
-            dtype=self._dtype,
-            status="pass" if self._cases else "unsupported",
-            message=held if self._cases else printable(nothing_ran),
+            dtype=self._cell.dtype,
+            status=status,
+            message=message,
+            case=first.case if first else None,
+            replay=first.replay if first else None,
+            known_issue=first.known_issue if first else None,
             findings=findings,
             observation=observation,
             power=self._power(),
             statistic=min(self._statistics, key=lambda s: s.p_value, default=None),
-            notes=[printable(note) for note in notes],
+            weakened_by=self._check.weakening(self._traits),
+            notes=[printable(note) for note in self._all_notes()],
             cases=self._cases,
+            excused=self._excused,
             left_out=self._left_out.total(),
-            replayed=replayed,
+            replayed=list(replayed),
             seconds=round(seconds, 3),
             evidence=self._evidence,
         )
+
+    def _findings(self) -> list[Finding]:
+        """A new failure first, then known ones, then warnings."""
+        findings = [*self._cell.crashes, *([self._finding(self.failure)] if self.failure else ())]
+        findings += [self._finding(seen, self._counts[key]) for key, seen in self._known.items()]
+        findings.sort(key=lambda f: (f.status not in FAILING, f.known_issue is not None))
+        return [replace(finding, replay=self._replay(finding.case)) for finding in findings]
+
+    def _replay(self, case: dict[str, Any] | None) -> str | None:
+        if case is None or not self._cell.replay:
+            return None
+        return shlex.join([*self._cell.replay, "--case", json.dumps(case, separators=(",", ":"))])
+
+    def _all_notes(self) -> list[str]:
+        notes = [*self._notes, *(self.failure.match.notes if self.failure else ())]
+        notes += [f"Left out {count}: {reason}" for reason, count in self._left_out.most_common(5)]
+        if self._avoided:
+            notes.append(f"Skipped {plural(len(self._avoided), 'case')} that a known crash covers.")
+        if 0 < self._cases <= self._excused:
+            notes.append("A known issue excused every case, so this cell showed nothing else.")
+        return notes
 
     def _power(self) -> str:
         if not self._powers:
             return ""
         weakest = max(self._powers, key=lambda power: power.effect)
         return f"Catches {weakest.what.format(f'{weakest.effect:.2g}')} 99% of the time."
+
+
+def reasons_for_leaving_out(result: Result) -> list[str]:
+    return [found[1] for note in result.notes if (found := re.match(r"Left out \d+: (.*)", note))]

@@ -1,4 +1,4 @@
-"""All that crosses between the parent and the child. Arrays never do."""
+"""All that crosses between the parent and a worker. Arrays never do."""
 
 from typing import Any
 
@@ -8,7 +8,8 @@ from dropcheck.adapter.description import Description
 from dropcheck.adapter.naming import TargetRef
 from dropcheck.inputs.cases import Call
 from dropcheck.known_issues.matching import Issue, Symptom
-from dropcheck_reports.record import Result, Timing
+from dropcheck.known_issues.narrowing import Trial
+from dropcheck_reports.record import Finding, Result, Timing
 
 
 class _Message(Struct, frozen=True, tag=True):
@@ -36,12 +37,30 @@ class Cell(_Message, frozen=True):
     search: bool = True
     avoid: list[Symptom] = []
     """Known crashes, whose cases must be skipped for the search to go on."""
+    crashes: list[Finding] = []
+    """What ended the earlier attempts at this cell."""
+    notes: list[str] = []
+    """Why known issues did not excuse the last of those."""
+    smoke: bool = False
+    """Stop after the check's smoke cases, unless one of them fails."""
+    target: str = ""
+    replay: list[str] = []
+    """The command that replays a case of this cell, up to `--case`. Empty if there is none."""
 
 
 class Survey(_Message, frozen=True):
     """Try all of a cell's cases, and describe those that fail."""
 
     cell: Cell
+
+
+class ListCases(_Message, frozen=True):
+    cell: Cell
+
+
+class TryCase(_Message, frozen=True):
+    cell: Cell
+    case: dict[str, Any]
 
 
 class Digest(_Message, frozen=True):
@@ -57,6 +76,10 @@ class Bench(_Message, frozen=True):
     threads: int
 
 
+class TimeNewShapes(_Message, frozen=True):
+    """Find out whether the kernel compiles for each shape."""
+
+
 class Loaded(_Message, frozen=True):
     description: Description
     reference: str
@@ -67,18 +90,20 @@ class Refused(_Message, frozen=True):
     hint: str
 
 
-class Starting(_Message, frozen=True):
-    """Sent before each case, so that a crash can be laid at its door."""
-
-    case: dict[str, Any]
-
-
 class Judged(_Message, frozen=True):
     result: Result
 
 
 class Surveyed(_Message, frozen=True):
     symptoms: list[Symptom]
+
+
+class Listed(_Message, frozen=True):
+    cases: list[dict[str, Any]]
+
+
+class Tried(_Message, frozen=True):
+    trial: Trial | None
 
 
 class Digests(_Message, frozen=True):
@@ -89,5 +114,20 @@ class Measured(_Message, frozen=True):
     timing: Timing
 
 
-Request = Load | Cell | Survey | Digest | Bench
-Reply = Loaded | Refused | Starting | Judged | Surveyed | Digests | Measured | Digest
+class TimedNewShapes(_Message, frozen=True):
+    seconds: float
+
+
+Request = Load | Cell | Survey | ListCases | TryCase | Digest | Bench | TimeNewShapes
+Reply = (
+    Loaded
+    | Refused
+    | Judged
+    | Surveyed
+    | Listed
+    | Tried
+    | Digests
+    | Measured
+    | TimedNewShapes
+    | Digest
+)

@@ -4,18 +4,22 @@ import time
 import traceback
 import zlib
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
+
+from msgspec.structs import replace
 
 from dropcheck.checks import CHECKS
 from dropcheck.checks.kit.definition import Budget
 from dropcheck.checks.kit.outcomes import HookError, LeftOut, Outcome, Violation
 from dropcheck.checks.kit.subject import Subject
 from dropcheck.inputs.cases import Case
-from dropcheck.inputs.profiles import profile_named
+from dropcheck.inputs.profiles import profile_for
 from dropcheck.inputs.tensors import private_rng
 from dropcheck.known_issues import matching
 from dropcheck.worker.exploring import draw, explore
-from dropcheck.worker.ledger import Ledger
+from dropcheck.worker.ledger import Ledger, Sighting
+from dropcheck.worker.limits import undeclared_limit
 from dropcheck.worker.messages import Cell
 from dropcheck_reports.errors import DropcheckError
 from dropcheck_reports.record import Result
@@ -25,23 +29,17 @@ _SIMPLIFY_WEIGHT = 3 * 10**10
 
 
 class Search:
-    def __init__(
-        self, cell: Cell, subject: Subject, announce: Callable[[dict[str, Any]], None]
-    ) -> None:
+    def __init__(self, cell: Cell, subject: Subject, announce: Callable[[Case], None]) -> None:
         self.cell = cell
         self.check = CHECKS[cell.check]
         self.subject = subject
         self._announce = announce
-        self._ledger = Ledger(self.check, cell.dtype)
+        self._ledger = Ledger(cell, subject.traits)
         self._verdicts: dict[Case, bool] = {}
-        profile = profile_named(cell.profile)
-        if subject.dtype.name != subject.description.main_dtype:
-            profile = profile.for_other_dtypes()
+        profile = profile_for(cell.profile, subject.description, subject.dtype.name, cell.check)
         # A cell's cases depend on the run's seed and on nothing else that the run selects.
         rng = private_rng(cell.seed, zlib.crc32(f"{cell.check} {cell.dtype}".encode()))
-        self.budget = Budget(
-            profile.slowed() if subject.traits.slow else profile, subject.traits, rng
-        )
+        self.budget = Budget(profile, subject.traits, rng, subject.adapter)
 
     def run(self) -> Result:
         started = time.perf_counter()
@@ -49,18 +47,22 @@ class Search:
         if self.cell.search and not self._ledger.failure:
             self.try_all(self._fails)
             self._try_failure_again()
+        self._explain_exception()
         return self._ledger.result(replayed, time.perf_counter() - started)
 
     def try_all(self, fails: Callable[[Case], bool]) -> None:
         """Offer the explicit cases, then drawn ones, until `fails` says that one failed."""
         cases, profile = self.check.cases, self.budget.profile
         shrinks = max(2 * profile.examples, 60)
-        for index, case in enumerate(cases.explicit(self.budget)):
+        first = self.check.smoke if self.cell.smoke else None
+        for index, case in enumerate(islice(cases.explicit(self.budget), first)):
             self._ledger.showcase = index < self.check.showcases
             if fails(case):
                 self._simplify(shrinks)
                 return
         self._ledger.showcase = False
+        if self.cell.smoke:
+            return
         if self.check.measure is None:
             explore(cases, self.budget, round(profile.examples * cases.share), fails, shrinks)
             return
@@ -71,7 +73,7 @@ class Search:
 
     def judge(self, case: Case) -> Outcome | None:
         """Run one case. None means that the target cannot express it."""
-        self._announce(case.as_json())
+        self._announce(case)
         try:
             outcome = self.check.judge(self.subject, case)
         except LeftOut as reason:
@@ -89,7 +91,8 @@ class Search:
     def admit(self, offered: Case) -> Case | None:
         """The case as the target accepts it, unless it is one to skip."""
         case = offered.fitted(self.subject.traits)
-        if case is None or any(not s.unmet(self.facts(case)) for s in self.cell.avoid):
+        if case is not None and any(not s.unmet(self.facts(case)) for s in self.cell.avoid):
+            self._ledger.avoid(case)
             return None
         return case
 
@@ -108,11 +111,19 @@ class Search:
         # Each case runs once, so a failure that would not repeat still counts, and Hypothesis
         # never sees it as flaky.
         if case not in self._verdicts:
+            if self._device_may_be_spoiled():
+                return False
             outcome = self.judge(case)
             self._verdicts[case] = outcome is not None and self._ledger.enter(
                 case, outcome, [self.excuse(case, violation) for violation in outcome.violations]
             )
         return self._verdicts[case]
+
+    def _device_may_be_spoiled(self) -> bool:
+        """Then every smaller case would fail too, and the one reported would not replay."""
+        failure = self._ledger.failure
+        raised = failure is not None and isinstance(failure.violation, HookError)
+        return raised and self.subject.traits.device != "cpu"
 
     def _replay(self, recorded: dict[str, Any]) -> bool:
         """Whether the recorded case was run as it stands."""
@@ -134,6 +145,28 @@ class Search:
                     "This case passed when tried again, so the fault depends on timing or on "
                     "earlier calls, and a replay may miss it."
                 )
+
+    def _explain_exception(self) -> None:
+        failure = self._ledger.failure
+        if not failure or not isinstance(failure.violation, HookError) or failure.violation.hint:
+            return
+        facts = self.facts(failure.case, failure.violation)
+        limit = undeclared_limit(self.subject, failure.violation.code, facts)
+        if limit and limit.seed is not None and self.cell.search:
+            # The seed that raised may be one that the case only derives from its own.
+            failure = self._with_seed(failure, limit.seed)
+        failure.violation.hint = limit.hint if limit else ""
+        self._ledger.failure = failure
+
+    def _with_seed(self, failure: Sighting, seed: int) -> Sighting:
+        if "seed" in failure.case.__struct_fields__:
+            case = replace(failure.case, seed=seed)
+            outcome = self.judge(case)
+            for violation in outcome.violations if outcome else ():
+                match = self.excuse(case, violation)
+                if violation.code == failure.violation.code and not match.issue:
+                    return Sighting(case, violation, match)
+        return failure
 
     def _simplify(self, tries: int) -> None:
         work = _SIMPLIFY_WEIGHT

@@ -1,4 +1,4 @@
-"""Times a forward and a backward. This part runs beside the adapter, in the child."""
+"""Times a forward and a backward. This part runs beside the adapter, in a worker."""
 
 import statistics
 import time
@@ -25,6 +25,8 @@ SHAPES: tuple[Shape, ...] = (
 P = 0.3
 BATCHES = 7
 _BATCH_SECONDS = 0.02
+_UNSEEN_WIDTHS = 208, 272, 336
+_LEAST_COMPILATION = 0.005
 
 
 def throughput(call: Callable[[], object], size: int, beat: Callable[[], None]) -> float:
@@ -75,6 +77,22 @@ def _threading(subject: Subject, threads: int) -> str:
     if not subject.has("set_threads"):
         return "its own thread count"
     return "1 thread" if threads == 1 else f"{threads} threads"
+
+
+def time_new_shapes(subject: Subject) -> float:
+    """The seconds that a small forward takes extra the first time; 0 unless that is plain."""
+
+    def seconds(call: Call) -> float:
+        start = time.perf_counter()
+        subject.start(call)
+        return time.perf_counter() - start
+
+    extras = []
+    for width in _UNSEEN_WIDTHS:
+        call = Call(shape=(3, width), p=P, seed=0).fitted(subject.traits)
+        first, again = (seconds(call), seconds(call)) if call else (0.0, 0.0)
+        extras.append(first - again if first > 5 * again + _LEAST_COMPILATION else 0.0)
+    return min(extras)
 
 
 def time_copy(shape: Shape, dtype: str) -> Timing:

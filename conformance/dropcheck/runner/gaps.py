@@ -1,0 +1,88 @@
+"""What a run did not examine, in a kernel author's words, and what would unlock it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from dropcheck.checks import CHECKS, FAMILIES
+from dropcheck.dtypes import DTYPES
+from dropcheck.worker.ledger import reasons_for_leaving_out
+from dropcheck_reports.record import Gap, Result, Target
+from dropcheck_reports.text import plural, some_of
+
+_WHAT_HOOKS_SHOW = {
+    "backward": "Gradients",
+    "returned_mask": "The mask that the op returns",
+    "get_rng_state": "Saving and restoring the generator",
+    "draw_global": "The effect on the framework's other random numbers",
+    "create_layer": "Stateful layers",
+    "set_threads": "Other thread counts",
+}
+
+
+def with_gaps(target: Target, results: Iterable[Result], elsewhere: Collection[str] = ()) -> Target:
+    """Fill in `not_examined`. `elsewhere` names the checks that other shards run."""
+    own = [result for result in results if result.target == target.name]
+    judged = [result for result in own if result.status != "unsupported"]
+    gaps = [
+        *target.not_examined,
+        *_locked(own),
+        *_excused(judged),
+        *_weakened(target, judged),
+        *_left_out(own),
+        *_lighter_run(target, {*elsewhere, *(result.check for result in own)}),
+    ]
+    return replace(target, not_examined=list(dict.fromkeys(gaps))) if own else target
+
+
+def _locked(results: Sequence[Result]) -> Iterator[Gap]:
+    by_unlock: dict[str, list[Result]] = defaultdict(list)
+    for result in results:
+        if result.status == "unsupported" and result.unlock:
+            by_unlock[result.unlock].append(result)
+    for unlock, locked in by_unlock.items():
+        subject = next((w for hook, w in _WHAT_HOOKS_SHOW.items() if f"`{hook}`" in unlock), "")
+        yield Gap(
+            what=f"{subject} ({_names(locked)})" if subject else _names(locked), unlock=unlock
+        )
+
+
+def _excused(results: Sequence[Result]) -> Iterator[Gap]:
+    if cells := [result for result in results if result.wholly_excused]:
+        yield Gap(
+            what=f"{_names(cells)}, where a known issue excused every case",
+            unlock="mend the defect, or narrow its entry",
+        )
+
+
+def _weakened(target: Target, results: Sequence[Result]) -> Iterator[Gap]:
+    for trait in dict.fromkeys(trait for result in results for trait in result.weakened_by):
+        checks = {result.check for result in results if trait in result.weakened_by}
+        saves_time = trait.partition("=")[0] in target.economies
+        yield Gap(
+            what=f"What {trait} leaves out of {plural(len(checks), 'check')}",
+            unlock="drop the trait, " + ("for a slower run" if saves_time else "if the kernel can"),
+        )
+
+
+def _left_out(results: Sequence[Result]) -> Iterator[Gap]:
+    if cells := [result for result in results if result.left_out]:
+        count = plural(sum(result.left_out for result in cells), "case")
+        reasons = (reason.rstrip(".") for cell in cells for reason in reasons_for_leaving_out(cell))
+        yield Gap(what=f"{count} that the target cannot take: {some_of(reasons, 2, '; ')}")
+
+
+def _lighter_run(target: Target, covered: Collection[str]) -> Iterator[Gap]:
+    if target.dtypes and (others := [name for name in DTYPES if name not in target.dtypes]):
+        yield Gap(what=", ".join(others), unlock="list in `dtypes` those that the kernel takes")
+    families = {family.name for family in FAMILIES if family.entry_hook in target.hooks}
+    relevant = [check.id for check in CHECKS.values() if check.summary().family in families]
+    if absent := [check for check in relevant if check not in covered]:
+        yield Gap(what=f"{plural(len(absent), 'check')} that did not run", unlock="run them all")
+    if target.profile == "quick":
+        yield Gap(what="Large tensors and faint biases", unlock="use the default profile")
+
+
+def _names(results: Sequence[Result]) -> str:
+    return some_of((result.check for result in results), 3)

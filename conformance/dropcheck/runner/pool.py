@@ -1,0 +1,119 @@
+"""The workers of one target, shared by the threads that ask them."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from dropcheck.errors import SetupError
+from dropcheck.runner.process import Died, WorkerProcess
+from dropcheck.worker.messages import Digest, Digests, Load, Loaded, Refused, Request
+
+R = TypeVar("R")
+
+
+class Stopped(Exception):
+    """The run has ended, so whatever became of the request says nothing of the target."""
+
+
+class Pool:
+    """Gives each request an idle worker, or else a new one."""
+
+    def __init__(self, load: Load, verbose: bool) -> None:
+        self._load = load
+        self._verbose = verbose
+        self._all: set[WorkerProcess] = set()
+        self._spare: list[WorkerProcess] = []
+        self._idle: list[WorkerProcess] = []
+        self._stopped = False
+        self._books = threading.Lock()
+        # One at a time, since adapters compile into fixed paths as they load.
+        self._loading = threading.Lock()
+
+    def reserve(self, count: int) -> None:
+        """Start interpreters now, so that they are ready to load the target when `add` asks."""
+        self._spare += [self._spawn() for _ in range(count)]
+
+    def add(self) -> Loaded:
+        worker = self._take(self._spare) or self._spawn()
+        loaded = self._prepare(worker)
+        self._idle.append(worker)
+        return loaded
+
+    def ask(
+        self, request: Request, wanted: type[R], spoils: Callable[[R], bool] = lambda _: False
+    ) -> R:
+        """`spoils` says of the reply whether the worker is unfit for another request."""
+        while not (worker := self._take(self._idle)):
+            self.add()
+        with self._using(worker):
+            reply = worker.ask(request, wanted, self._digest_afresh)
+        if spoils(reply):
+            self._discard(worker)
+        else:
+            self._idle.append(worker)
+        return reply
+
+    def stop(self, let_loading_end: bool) -> None:
+        """End every request for good. A build that is cut short may leave a stale lock behind."""
+        self._stopped = True
+        try:
+            if let_loading_end:
+                with self._loading:
+                    pass
+        finally:
+            with self._books:
+                for worker in self._all:
+                    worker.kill()
+
+    def close(self) -> None:
+        """Call it when no request is open. A later request starts a new worker."""
+        self._spare, self._idle = [], []
+        for worker in list(self._all):
+            self._discard(worker)
+
+    def _take(self, workers: list[WorkerProcess]) -> WorkerProcess | None:
+        with self._books:
+            return workers.pop() if workers else None
+
+    def _spawn(self, **variables: str) -> WorkerProcess:
+        with self._books:
+            self._unless_stopped()
+            worker = WorkerProcess(self._load, self._verbose, variables)
+            self._all.add(worker)
+        return worker
+
+    def _prepare(self, worker: WorkerProcess) -> Loaded:
+        with self._loading, self._using(worker):
+            return worker.load()
+
+    def _discard(self, worker: WorkerProcess) -> None:
+        with self._books:
+            self._all.discard(worker)
+        worker.close()
+
+    @contextmanager
+    def _using(self, worker: WorkerProcess) -> Iterator[None]:
+        self._unless_stopped()
+        try:
+            yield
+        except BaseException:
+            self._discard(worker)
+            self._unless_stopped()
+            raise
+
+    def _unless_stopped(self) -> None:
+        if self._stopped:
+            raise Stopped
+
+    def _digest_afresh(self, request: Digest) -> Digests | Refused:
+        # Its strings hash differently even if ours are fixed.
+        fresh = self._spawn(PYTHONHASHSEED="random")
+        try:
+            self._prepare(fresh)
+            with self._using(fresh):
+                return fresh.ask(request, Digests)
+        except (Died, SetupError) as error:
+            return Refused(str(error), "")
+        finally:
+            self._discard(fresh)

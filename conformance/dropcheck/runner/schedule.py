@@ -1,0 +1,78 @@
+"""Runs one target's cells: a smoke pass, then all of them, spread over the workers."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from queue import SimpleQueue
+
+from dropcheck.checks.kit.definition import Check
+from dropcheck.errors import SetupError
+from dropcheck.runner.machine import default_jobs
+from dropcheck.runner.selection import cheapest_first, smoke_order
+from dropcheck.runner.target import Runner
+
+Place = tuple[Check, str | None]
+"""A cell: a check and a dtype."""
+
+
+def run_cells(runner: Runner, checks: Sequence[Check], go_on: Callable[[], bool]) -> None:
+    """Fill in the runner's results. This thread calls `go_on` after each step, until it says no."""
+    cells = _places(runner, cheapest_first(checks))
+    jobs = runner.options.jobs or default_jobs(runner.target.device, runner.options.huge)
+    extra = max(min(jobs, sum(not runner.obstacle(check) for check, _ in cells)) - 1, 0)
+    runner.workers.reserve(extra)
+    # One worker alone makes the first calls, at which many kernels are built.
+    for check, dtype in _places(runner, smoke_order(checks)):
+        runner.smoke(check, dtype)
+        if not go_on():
+            return
+    with _in_threads(runner, deque(cells), extra) as wait_for_one:
+        for _ in cells:
+            wait_for_one()
+            if not go_on():
+                return
+
+
+def _places(runner: Runner, checks: Sequence[Check]) -> list[Place]:
+    return [(check, dtype) for check in checks for dtype in runner.dtypes(check)]
+
+
+@contextmanager
+def _in_threads(runner: Runner, waiting: deque[Place], extra: int) -> Iterator[Callable[[], None]]:
+    """A thread for each worker. They only wait for replies, so they do not compete for the GIL."""
+    endings: SimpleQueue[BaseException | None] = SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            try:
+                check, dtype = waiting.popleft()
+            except IndexError:
+                return
+            runner.result(check, dtype)
+            endings.put(None)
+
+    def join_in() -> None:
+        # A target that loads only once, perhaps for lack of memory, is left to the first worker.
+        with suppress(SetupError):
+            runner.workers.add()
+            serve()
+
+    def pass_on_error(thread: Future[None]) -> None:
+        if error := thread.exception():
+            endings.put(error)
+
+    def wait_for_one() -> None:
+        if error := endings.get():
+            raise error
+
+    with ThreadPoolExecutor(1 + extra) as threads:
+        interrupted = True
+        try:
+            for work in [serve, *[join_in] * extra]:
+                threads.submit(work).add_done_callback(pass_on_error)
+            yield wait_for_one
+            interrupted = False
+        finally:
+            waiting.clear()
+            runner.workers.stop(let_loading_end=not interrupted)
