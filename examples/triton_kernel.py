@@ -41,7 +41,13 @@ def dropout(x, p, key):
 class MyDropout(Keyed):
     def __init__(self):
         self.device = "cuda" if ON_GPU else "cpu"
-        self.traits = {"device": self.device, "slow": not ON_GPU, "version": triton.__version__}
+        self.traits = {
+            "device": self.device,
+            "version": triton.__version__,
+            "slow": not ON_GPU,
+            # On a GPU the kernel gets a copy, so a write to its input could not be seen.
+            "dense_copies": ON_GPU,
+        }
 
     def forward(self, x, p, training):
         saved = (p, self.next_key()) if training and p != 0 else None

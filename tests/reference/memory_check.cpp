@@ -41,6 +41,7 @@ int compare_forms() {
       for (u64 shift : {0, 1}) {
         const u64 offset = shift ? ~0ull - 64 : 0;
         const Bytes expected = run({Form::kGridLoop, 3, 5}, dtype, width, count, shift, offset);
+        if (run({Form::kGridLoop, 2, 32}, dtype, width, count, shift, offset) != expected) return 1;
         for (Form form : {Form::kPortable, fastest}) {
           if (run({form, 1, 3}, dtype, width, count, shift, offset) != expected) return 1;
         }

@@ -1,29 +1,16 @@
-"""As much of the GPU path as runs with no GPU: NVRTC, and cuda-core over a mock driver."""
+"""As much of the GPU path as runs with no GPU: NVRTC, and cuda-core over a stand-in driver."""
 
-import os
+import io
 import re
-from pathlib import Path
 
 import pytest
-from reference_support import HERE, compile_cpp, run_python
+from reference_support import HERE, run_python
 
-from dropcheck.reference.gpu import KERNELS, compile_kernels
+from dropcheck.reference.device import KERNELS, compile_kernels, program
 
 ELF_MACHINE_CUDA = 190
+MOVES_DATA = r"_Z\d+dropout_(apply|forward)"
 GPU_TESTS = ("-m", "pytest", HERE / "test_reference_gpu.py", "-m", "gpu", "-pno:cacheprovider")
-
-
-@pytest.fixture(scope="module")
-def mock_driver(tmp_path_factory):
-    """The environment in which a new process finds the mock in place of NVIDIA's driver."""
-    from cuda.pathfinder import find_nvidia_header_directory
-
-    folder = tmp_path_factory.mktemp("driver")
-    headers = Path(find_nvidia_header_directory("cudart"))
-    flags = ("-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", f"-I{headers}")
-    compile_cpp(HERE / "mock_driver.cpp", folder / "libcuda.so.1", *flags)
-    search_path = [str(folder), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
-    return {"LD_LIBRARY_PATH": os.pathsep.join(search_path)}
 
 
 @pytest.mark.parametrize("arch", ["sm_80", "sm_90", "sm_100"])
@@ -36,12 +23,24 @@ def test_every_kernel_compiles_to_a_cubin(arch):
         assert b".text." + compiled.symbol_mapping[kernel] in cubin
 
 
-def test_the_ptx_has_vector_accesses_and_ieee_products(mock_driver):
+def test_on_hopper_nothing_spills_and_registers_leave_room_for_many_warps():
+    log = io.StringIO()
+    program("sm_90", ptxas_options="-v").compile("cubin", name_expressions=KERNELS, logs=log)
+    reports = log.getvalue().split("Compiling entry function")[1:]
+    assert len(reports) == len(KERNELS)
+    for report in reports:
+        assert "0 bytes stack frame, 0 bytes spill stores" in report
+        # 40 registers allow 48 of a multiprocessor's 64 warps.
+        most = 48 if "Float64" in report else 40
+        assert int(re.search(r"Used (\d+) registers", report)[1]) <= most, report
+
+
+def test_the_ptx_has_vector_accesses_and_ieee_products(stand_ins):
     # cuda-core asks the driver for its version before it emits PTX.
-    code = "from dropcheck.reference import gpu; print(gpu.compile_kernels('sm_90', 'ptx').code)"
-    ptx = run_python("-c", code, **mock_driver).stdout
-    kernels = [entry for entry in ptx.split(".entry ")[1:] if "dropout_draw" not in entry[:20]]
-    assert len(kernels) == len(KERNELS) - 1
+    code = "from dropcheck.reference.device import *; print(compile_kernels('sm_90', 'ptx').code)"
+    ptx = run_python("-c", code, **stand_ins).stdout
+    kernels = [entry for entry in ptx.split(".entry ")[1:] if re.match(MOVES_DATA, entry)]
+    assert len(kernels) == 8
     for kernel in kernels:
         assert re.search(r"ld\.global\.(v4\.\w32|v2\.\w64)", kernel)
         assert re.search(r"st\.global\.(v4\.\w32|v2\.\w64)", kernel)
@@ -50,8 +49,8 @@ def test_the_ptx_has_vector_accesses_and_ieee_products(mock_driver):
         assert ".local" not in kernel
 
 
-def test_the_gpu_tests_pass_through_cuda_core_on_the_mock_driver(mock_driver):
-    run = run_python(*GPU_TESTS, "-k", "not full_size", **mock_driver)
+def test_the_gpu_tests_pass_through_cuda_core_on_the_stand_in_driver(stand_ins):
+    run = run_python(*GPU_TESTS, "-k", "not full_size", **stand_ins)
     assert run.returncode == 0, run.stdout + run.stderr
 
 
@@ -62,8 +61,8 @@ def test_the_gpu_tests_fail_clearly_with_no_gpu():
     assert not re.search(r"\d+ (passed|skipped)", run.stdout)
 
 
-def test_a_gpu_that_gives_wrong_answers_does_not_become_the_oracle(mock_driver):
+def test_a_stand_in_gpu_that_gives_wrong_answers_does_not_become_the_oracle(stand_ins):
     code = "from dropcheck import reference; print(reference.backend_name())"
-    run = run_python("-c", code, DROPCHECK_REFERENCE="cuda", MOCK_DRIVER_IDLE=1, **mock_driver)
+    run = run_python("-c", code, DROPCHECK_REFERENCE="cuda", STAND_IN_IDLE=1, **stand_ins)
     assert run.returncode == 1
     assert "differ from the NumPy model's" in run.stderr

@@ -1,6 +1,5 @@
 """The kernel on a real GPU. These tests fail, rather than skip, where there is none."""
 
-import timeit
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,8 +9,10 @@ from hypothesis import given, settings
 from reference_support import assert_backends_agree, assert_same_bits
 
 from dropcheck import reference
-from dropcheck.dtypes import DTYPES
-from dropcheck.reference.gpu import CudaBackend, missing_requirement
+from dropcheck.dtypes import DTYPES, bits
+from dropcheck.errors import SetupError
+from dropcheck.reference.device import Gpu, missing_requirement
+from dropcheck.reference.gpu import CudaBackend
 from dropcheck.reference.host import HostBackend
 
 pytestmark = pytest.mark.gpu
@@ -21,12 +22,12 @@ pytestmark = pytest.mark.gpu
 def gpu():
     if problem := missing_requirement():
         pytest.fail(str(problem), pytrace=False)
-    return CudaBackend()
+    return CudaBackend(Gpu())
 
 
 @pytest.fixture(scope="module")
 def grids(gpu):
-    return [gpu, CudaBackend(blocks=1, threads=32), CudaBackend(blocks=3, threads=7)]
+    return [gpu, *(CudaBackend(Gpu(blocks=b, threads=t)) for b, t in [(1, 32), (3, 7), (2, 1024)])]
 
 
 @pytest.mark.usefixtures("gpu")
@@ -61,42 +62,43 @@ def test_the_gpu_takes_empty_and_rank_0_arrays(gpu):
         assert_same_bits(gpu.forward(x, 0, seed=1)[0], x)
 
 
-def test_the_gpu_benchmark_calls_run(gpu):
-    for call in gpu.benchmark(np.ones(1000, np.float32), 0.3):
+@pytest.mark.parametrize("dtype", DTYPES.values(), ids=DTYPES)
+def test_the_gpu_packs_what_is_not_zero(gpu, dtype):
+    y = support.awkward_array(dtype, 1003)
+    packed = gpu.gpu.download_mask(gpu.gpu.upload(y), y.size, dtype)
+    assert_same_bits(packed, reference.pack(bits(y) << 1 != 0))
+
+
+@pytest.mark.parametrize("count", [0, 5, 1003])
+def test_the_gpu_shows_the_hosts_mask(gpu, count):
+    keep = HostBackend().keep_mask(count, 0.3, seed=1, offset=2)
+    shown = gpu.shown_mask(count, DTYPES["float16"], 0.3, seed=1, offset=2)
+    assert_same_bits(shown, reference.pack(keep))
+
+
+def test_each_benchmark_call_computes_the_whole_result(gpu, monkeypatch):
+    x, buffers = np.arange(1000, dtype=np.float32), []
+    allocate = gpu.gpu.allocate
+    monkeypatch.setattr(
+        gpu.gpu, "allocate", lambda size: buffers.append(allocate(size)) or buffers[-1]
+    )
+    calls = gpu.benchmark(x, 0.3)
+    _, y = (buffer for buffer in buffers if buffer.size == x.nbytes)
+    for call in calls:
+        gpu.gpu.upload(np.zeros_like(x), y)
         call()
+        wanted = HostBackend().forward(x, 0.3, seed=0)[0]
+        assert_same_bits(gpu.gpu.download(y, np.empty_like(x)), wanted)
 
 
-def test_at_full_size_the_gpu_matches_the_host_and_reports_its_bandwidth(gpu, capsys):
-    x = np.random.default_rng(0).standard_normal(2**26, np.float32)
-    assert_backends_agree([gpu], HostBackend(), x, 0.3, 1, 0, "upscale")
-
-    forward, backward = gpu.benchmark(x, 0.3)
-    calls = {"reference forward": forward, "reference backward": backward}
-    calls |= device_copy(x) | torch_forward(x, 0.3)
-    with capsys.disabled():
-        print(f"\n{x.size} float32 elements, counting one read and one write of each:")
-        for name, call in calls.items():
-            seconds = min(timeit.repeat(call, number=1, repeat=20))
-            print(f"{name:20}{2 * x.nbytes / seconds / 1e9:8.0f} GB/s")
+@pytest.mark.usefixtures("gpu")
+@pytest.mark.parametrize(("device", "message"), [("cuda:99", "no cuda:99"), ("cuda0", "names no")])
+def test_a_wrong_device_is_named(device, message):
+    with pytest.raises(SetupError, match=message):
+        reference.cuda_backend(device)
 
 
-def device_copy(x):
-    from cuda.core import Device
-
-    device = Device()
-    queue = device.create_stream()
-    source, target = (device.allocate(x.nbytes, stream=queue) for _ in range(2))
-    return {"device copy": lambda: (source.copy_to(target, stream=queue), queue.sync())}
-
-
-def torch_forward(x, p):
-    try:
-        import torch
-    except ImportError:
-        return {}
-    if not torch.cuda.is_available():
-        return {}
-    tensor = torch.from_numpy(x).cuda()
-    return {
-        "torch forward": lambda: (torch.native_dropout(tensor, p, True), torch.cuda.synchronize())
-    }
+@pytest.mark.parametrize("dtype", DTYPES.values(), ids=DTYPES)
+def test_at_full_size_the_gpu_matches_the_host(gpu, dtype):
+    x = support.awkward_array(dtype, 2**25 + 77)
+    assert_backends_agree([gpu], HostBackend(threads=4), x, 0.3, 1, 2**34 - 501, "upscale")

@@ -1,8 +1,10 @@
 """The reference kernel as a target, with every hook that it can honestly offer."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import metadata
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -39,15 +41,22 @@ class Reference:
         self.use_device("cpu")
 
     def use_device(self, device: str) -> None:
-        if device not in ("cpu", "cuda"):
+        if device != "cpu" and not device.startswith("cuda"):
             raise SetupError(f"The reference does not run on {device!r}.", "Use cpu or cuda.")
-        self._kernel = reference.cuda_backend() if device == "cuda" else reference.cpu_backend()
         self.traits: dict[str, Any] = {
             "framework": "reference",
             "version": metadata.version("dropcheck"),
             "device": device,
             "thread_safe": True,
         }
+        self.packed_mask: Callable[..., Array] | None = None
+        if device == "cpu":
+            self._kernel = reference.cpu_backend()
+            return
+        self._kernel = self._on_gpu = reference.cuda_backend(device)
+        self.packed_mask = self._packed_mask
+        self.traits["dense_copies"] = True
+        self.traits["description"] = f"dropcheck's own CUDA kernel, on {self._on_gpu.gpu.name}"
 
     def seed(self, seed: int) -> None:
         self.set_rng_state((seed, 0))
@@ -87,6 +96,11 @@ class Reference:
     def prepare_benchmark(self, x: Array, p: float) -> tuple[Timed, Timed, str]:
         timed = f"the {self._kernel.name} kernel on prepared buffers, mask stored"
         return *self._kernel.benchmark(x, p), timed
+
+    def _packed_mask(self, shape: tuple[int, ...], dtype: np.dtype[Any], p: float) -> Array:
+        count = prod(shape)
+        offset = self._reserve(count if p else 0)
+        return self._on_gpu.shown_mask(count, dtype, p, seed=self._seed, offset=offset)
 
     def _reserve(self, words: int) -> int:
         with self._lock:

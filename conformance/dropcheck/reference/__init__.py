@@ -6,11 +6,13 @@ Every back end gives the same bits. Elements are numbered in C order, whatever t
 
 from dropcheck.dtypes import Array, Mask, Scaling
 from dropcheck.reference.backend import Backend
+from dropcheck.reference.device import Gpu
 from dropcheck.reference.packing import PackedMask, pack, unpack
 from dropcheck.reference.selection import cpu_backend, cuda_backend, oracle
 
 __all__ = [
     "Backend",
+    "Gpu",
     "PackedMask",
     "apply_mask",
     "backend_name",

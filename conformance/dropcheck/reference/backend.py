@@ -17,7 +17,7 @@ Timed = Callable[[], object]
 _SCALINGS = ("upscale", "downscale", "alpha")
 
 
-class Stream(NamedTuple):
+class Draws(NamedTuple):
     """Element i is kept when word `offset + i` of the seed's stream is at least `threshold`."""
 
     seed: int
@@ -37,18 +37,18 @@ class Backend(ABC):
         self, x: Array, p: float, *, seed: int, offset: int = 0, scaling: Scaling = "upscale"
     ) -> tuple[Array, PackedMask]:
         """Training-mode dropout under the Philox mask of (seed, offset): y and the packed mask."""
-        x, stream = _dense(x), _stream(p, seed, offset)
+        x, draws = _dense(x), draws_for(p, seed, offset)
         if _checked(scaling) == "alpha":
-            mask = self._draw(x.size, stream)
+            mask = self._draw(x.size, draws)
             return alpha.apply(x, unpack(mask, x.shape), float(p)), mask
-        return self._forward(x, _training_scale(p, scaling), stream)
+        return self._forward(x, training_scale(p, scaling), draws)
 
     def backward(
         self, dy: Array, packed_mask: PackedMask, p: float, *, scaling: Scaling = "upscale"
     ) -> Array:
         """The gradient of the forward that returned `packed_mask`."""
         dy = _dense(dy)
-        return self._apply(dy, checked_packed(packed_mask, dy.size), _training_scale(p, scaling))
+        return self._apply(dy, checked_packed(packed_mask, dy.size), training_scale(p, scaling))
 
     def apply_mask(self, x: Array, keep: Mask, p: float, *, scaling: Scaling = "upscale") -> Array:
         """Training-mode dropout under a given boolean mask, True where an element is kept."""
@@ -58,7 +58,7 @@ class Backend(ABC):
         mask = pack(keep)
         if _checked(scaling) == "alpha":
             return alpha.apply(x, keep, _probability(p))
-        return self._apply(x, mask, _training_scale(p, scaling))
+        return self._apply(x, mask, training_scale(p, scaling))
 
     def infer(self, x: Array, p: float, *, scaling: Scaling = "upscale") -> Array:
         """Eval-mode dropout: a copy of x, times 1-p under `downscale`."""
@@ -72,14 +72,14 @@ class Backend(ABC):
         count = operator.index(count)
         if count < 0:
             raise ValueError(f"count must not be negative, got {count}")
-        return unpack(self._draw(count, _stream(p, seed, offset)), count)
+        return unpack(self._draw(count, draws_for(p, seed, offset)), count)
 
     def benchmark(self, x: Array, p: float) -> tuple[Timed, Timed]:
         """A forward that stores its mask, and a backward, each running only the kernel."""
-        return self._prepare(_dense(x), _training_scale(p, "upscale"), _stream(p, 0, 0))
+        return self._prepare(_dense(x), training_scale(p, "upscale"), draws_for(p, 0, 0))
 
     @abstractmethod
-    def _draw(self, count: int, stream: Stream) -> PackedMask:
+    def _draw(self, count: int, draws: Draws) -> PackedMask:
         """The mask of `count` elements."""
 
     @abstractmethod
@@ -87,11 +87,11 @@ class Backend(ABC):
         """x times `scale` where the mask is set, and +0 elsewhere."""
 
     @abstractmethod
-    def _forward(self, x: Array, scale: float, stream: Stream) -> tuple[Array, PackedMask]:
+    def _forward(self, x: Array, scale: float, draws: Draws) -> tuple[Array, PackedMask]:
         """`_draw` and `_apply` in one pass."""
 
     @abstractmethod
-    def _prepare(self, x: Array, scale: float, stream: Stream) -> tuple[Timed, Timed]:
+    def _prepare(self, x: Array, scale: float, draws: Draws) -> tuple[Timed, Timed]:
         """`_forward` and `_apply`, bound to buffers that are allocated and filled already."""
 
 
@@ -115,7 +115,7 @@ def _checked(scaling: Scaling) -> str:
     return scaling
 
 
-def _training_scale(p: float, scaling: Scaling) -> float:
+def training_scale(p: float, scaling: Scaling) -> float:
     """The factor on a kept element, and so on its gradient."""
     p, kind = _probability(p), _checked(scaling)
     if p == 1:
@@ -124,10 +124,10 @@ def _training_scale(p: float, scaling: Scaling) -> float:
     return {"upscale": 1 / (1 - p), "downscale": 1.0, "alpha": alpha.gain(p)}[kind]
 
 
-def _stream(p: float, seed: int, offset: int) -> Stream:
+def draws_for(p: float, seed: int, offset: int) -> Draws:
     seed, offset = operator.index(seed), operator.index(offset)
     if not 0 <= seed < 2**64:
         raise ValueError(f"seed must be in [0, 2**64), got {seed}")
     if offset < 0:
         raise ValueError(f"offset must not be negative, got {offset}")
-    return Stream(seed, offset % 2**64, threshold=round(_probability(p) * 2**32))
+    return Draws(seed, offset % 2**64, threshold=round(_probability(p) * 2**32))

@@ -9,7 +9,7 @@ import numpy as np
 
 from dropcheck.dtypes import Array, name_of
 from dropcheck.errors import SetupError
-from dropcheck.reference.backend import Backend, Stream, Timed
+from dropcheck.reference.backend import Backend, Draws, Timed
 from dropcheck.reference.build import load_library
 from dropcheck.reference.packing import PackedMask, packed_size
 
@@ -33,12 +33,12 @@ class _Launch(ctypes.Structure):
 def library() -> ctypes.CDLL:
     """The host library, with the signatures of host.cpp declared."""
     loaded = load_library()
-    launch, stream = ctypes.POINTER(_Launch), (c_uint64, c_uint64, c_uint64)
+    launch, draws = ctypes.POINTER(_Launch), (c_uint64, c_uint64, c_uint64)
     apply = (launch, c_uint32, c_void_p, c_void_p, c_void_p, c_uint64, c_double)
     loaded.dropcheck_philox.argtypes = (c_void_p, c_uint64, c_uint64)
-    loaded.dropcheck_draw.argtypes = (launch, c_void_p, c_uint64, *stream)
+    loaded.dropcheck_draw.argtypes = (launch, c_void_p, c_uint64, *draws)
     loaded.dropcheck_apply.argtypes = apply
-    loaded.dropcheck_forward.argtypes = (*apply, *stream)
+    loaded.dropcheck_forward.argtypes = (*apply, *draws)
     loaded.dropcheck_has_avx2.restype = ctypes.c_bool
     return loaded
 
@@ -65,9 +65,9 @@ class HostBackend(Backend):
         self._library = library()
         self._launch = ctypes.pointer(_Launch(form, blocks, threads))
 
-    def _draw(self, count: int, stream: Stream) -> PackedMask:
+    def _draw(self, count: int, draws: Draws) -> PackedMask:
         mask = np.empty(packed_size(count), np.uint8)
-        self._library.dropcheck_draw(self._launch, mask.ctypes.data, count, *stream)
+        self._library.dropcheck_draw(self._launch, mask.ctypes.data, count, *draws)
         return mask
 
     def _apply(self, x: Array, mask: PackedMask, scale: float) -> Array:
@@ -75,18 +75,18 @@ class HostBackend(Backend):
         self._library.dropcheck_apply(*self._arguments(x, y, mask, scale))
         return y
 
-    def _forward(self, x: Array, scale: float, stream: Stream) -> tuple[Array, PackedMask]:
+    def _forward(self, x: Array, scale: float, draws: Draws) -> tuple[Array, PackedMask]:
         y, mask = np.empty_like(x), np.empty(packed_size(x.size), np.uint8)
-        self._library.dropcheck_forward(*self._arguments(x, y, mask, scale), *stream)
+        self._library.dropcheck_forward(*self._arguments(x, y, mask, scale), *draws)
         return y, mask
 
-    def _prepare(self, x: Array, scale: float, stream: Stream) -> tuple[Timed, Timed]:
-        y, mask = self._forward(x, scale, stream)
+    def _prepare(self, x: Array, scale: float, draws: Draws) -> tuple[Timed, Timed]:
+        y, mask = self._forward(x, scale, draws)
         arguments = self._arguments(x, y, mask, scale)
 
         # The arguments hold bare addresses; naming the arrays here keeps them alive.
         def forward() -> object:
-            self._library.dropcheck_forward(*arguments, *stream)
+            self._library.dropcheck_forward(*arguments, *draws)
             return x, y, mask
 
         def backward() -> object:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dropcheck.dtypes import Array, Mask, bits
-from dropcheck.reference.backend import Backend, Stream, Timed
+from dropcheck.reference.backend import Backend, Draws, Timed
 from dropcheck.reference.packing import PackedMask, pack, packed_size, unpack
 
 _LOW = np.uint64(0xFFFFFFFF)
@@ -53,20 +53,20 @@ class NumpyBackend(Backend):
 
     name = "numpy"
 
-    def _draw(self, count: int, stream: Stream) -> PackedMask:
+    def _draw(self, count: int, draws: Draws) -> PackedMask:
         mask = np.empty(packed_size(count), np.uint8)
         for start in range(0, count, _BATCH):
-            drawn = words(min(_BATCH, count - start), stream.seed, stream.offset + start)
-            mask[start // 8 : (start + _BATCH) // 8] = pack(drawn >= np.uint64(stream.threshold))
+            drawn = words(min(_BATCH, count - start), draws.seed, draws.offset + start)
+            mask[start // 8 : (start + _BATCH) // 8] = pack(drawn >= np.uint64(draws.threshold))
         return mask
 
     def _apply(self, x: Array, mask: PackedMask, scale: float) -> Array:
         return scale_kept(x, unpack(mask, x.shape), scale)
 
-    def _forward(self, x: Array, scale: float, stream: Stream) -> tuple[Array, PackedMask]:
-        mask = self._draw(x.size, stream)
+    def _forward(self, x: Array, scale: float, draws: Draws) -> tuple[Array, PackedMask]:
+        mask = self._draw(x.size, draws)
         return self._apply(x, mask, scale), mask
 
-    def _prepare(self, x: Array, scale: float, stream: Stream) -> tuple[Timed, Timed]:
-        mask = self._draw(x.size, stream)
-        return lambda: self._forward(x, scale, stream), lambda: self._apply(x, mask, scale)
+    def _prepare(self, x: Array, scale: float, draws: Draws) -> tuple[Timed, Timed]:
+        mask = self._draw(x.size, draws)
+        return lambda: self._forward(x, scale, draws), lambda: self._apply(x, mask, scale)

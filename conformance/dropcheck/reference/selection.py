@@ -10,6 +10,8 @@ import numpy as np
 from dropcheck.dtypes import DTYPES
 from dropcheck.errors import SetupError
 from dropcheck.reference.backend import Backend
+from dropcheck.reference.device import Gpu
+from dropcheck.reference.gpu import CudaBackend
 from dropcheck.reference.host import HostBackend
 from dropcheck.reference.model import NumpyBackend
 
@@ -29,12 +31,10 @@ def cpu_backend(threads: int = 1) -> Backend:
     return HostBackend(threads=threads) if _host_builds() else NumpyBackend()
 
 
-def cuda_backend() -> Backend:
+def cuda_backend(device: str = "cuda") -> CudaBackend:
     """The kernel on the GPU, once it has matched the NumPy model there. Raises `SetupError`."""
-    from dropcheck.reference.gpu import CudaBackend
-
     try:
-        backend = CudaBackend()
+        backend = CudaBackend(Gpu(device))
         _require_agreement_with_model(backend)
     except SetupError:
         raise
@@ -43,7 +43,7 @@ def cuda_backend() -> Backend:
         reason = f"{type(error).__name__}: {error}".splitlines()[0]
         raise SetupError(
             f"the reference kernel does not work on this GPU ({reason})",
-            hint="Check that the NVIDIA driver supports the CUDA version that cuda-core uses.",
+            hint="With a CUDA 12 driver, or a card older than sm_75, install 'cuda-core[cu12]'.",
         ) from error
     return backend
 

@@ -13,7 +13,7 @@ struct Dimension {
 inline thread_local Dimension gridDim, blockDim, blockIdx, threadIdx;
 
 // Stands for kernel<<<blocks, threads>>>. Running the threads in turn is sound, because the
-// kernels use neither barriers nor shared memory.
+// kernels use neither barriers nor shared memory, and draw again what a GPU would shuffle.
 template <class Kernel>
 void run_grid(unsigned blocks, unsigned threads, Kernel kernel) {
   gridDim.x = blocks;

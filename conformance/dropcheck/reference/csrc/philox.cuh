@@ -41,6 +41,6 @@ __device__ inline Block block_at(u64 seed, u64 position) {
 __device__ inline u32 keep_nibble(u64 seed, u64 position, u64 threshold) {
   const Block block = block_at(seed, position);
   u32 keep = 0;
-  for (int i = 0; i < 4; ++i) keep |= u32(block.word[i] >= threshold) << i;
-  return keep;
+  for (int i = 0; i < 4; ++i) keep |= u32(block.word[i] >= u32(threshold)) << i;
+  return threshold >> 32 ? 0 : keep;
 }

@@ -1,7 +1,7 @@
-// A stand-in for libcuda.so.1, so that the real cuda-core can drive gpu.py with no GPU.
+// A stand-in for libcuda.so.1, so that the real cuda-core can drive device.py with no GPU.
 //
 // Device memory is host memory, and a launch runs the named kernel under the grid loop. The cubin
-// is never executed. With MOCK_DRIVER_IDLE set, launches do nothing, as on a faulty device.
+// is never executed. With STAND_IN_IDLE set, launches do nothing, as on a faulty device.
 #include <cuda.h>
 
 #include <cstdlib>
@@ -39,6 +39,10 @@ std::map<std::string, Launcher> kernels = {
     {"_Z15dropout_forwardI7Float64", launcher(dropout_forward<Float64>)},
     {"_Z15dropout_forwardI7Float16", launcher(dropout_forward<Float16>)},
     {"_Z15dropout_forwardI8BFloat16", launcher(dropout_forward<BFloat16>)},
+    {"_Z12pack_nonzeroI7Float32", launcher(pack_nonzero<Float32>)},
+    {"_Z12pack_nonzeroI7Float64", launcher(pack_nonzero<Float64>)},
+    {"_Z12pack_nonzeroI7Float16", launcher(pack_nonzero<Float16>)},
+    {"_Z12pack_nonzeroI8BFloat16", launcher(pack_nonzero<BFloat16>)},
 };
 
 int opaque;
@@ -56,7 +60,7 @@ CUresult give_handle(void** out) { return answer(out, &opaque); }
 CUresult give_zero(int* out) { return answer(out, 0); }
 CUresult give_one(int* out) { return answer(out, 1); }
 CUresult give_version(int* out) { return answer(out, CUDA_VERSION); }
-CUresult give_text(CUresult, const char** out) { return answer(out, "mock driver error"); }
+CUresult give_text(CUresult, const char** out) { return answer(out, "stand-in driver error"); }
 CUresult give_stream_context(CUstream, void** out) { return answer(out, &opaque); }
 CUresult give_not_capturing(CUstream, CUstreamCaptureStatus* out) { return answer(out, 0); }
 CUresult give_pool_setting(CUmemoryPool, int, cuuint64_t* out) { return answer(out, 1); }
@@ -66,7 +70,14 @@ CUresult set_context(void* context) { return answer(&current_context, context); 
 
 CUresult get_attribute(int* out, CUdevice_attribute attribute, CUdevice) {
   if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) return answer(out, 9);
+  if (attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) return answer(out, 2);
   return answer(out, attribute == CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED);
+}
+
+// Results carry the device's name, so none of the stand-in's can pass for a GPU's.
+CUresult get_name(char* out, int size) {
+  strncpy(out, "a stand-in, not a GPU", size);
+  return CUDA_SUCCESS;
 }
 
 CUresult get_kernel(Launcher** out, CUlibrary, const char* name) {
@@ -78,7 +89,7 @@ CUresult get_kernel(Launcher** out, CUlibrary, const char* name) {
 
 CUresult allocate(void** out, size_t bytes) {
   if (!current_context) return CUDA_ERROR_INVALID_CONTEXT;
-  return answer(out, memset(malloc(bytes), 0xA5, bytes));
+  return answer(out, memset(aligned_alloc(256, (bytes + 255) / 256 * 256), 0xA5, bytes));
 }
 
 CUresult release(void* memory) {
@@ -93,7 +104,7 @@ CUresult copy(void* to, const void* from, size_t bytes) {
 
 CUresult launch(const CUlaunchConfig* config, Launcher* kernel, void** arguments) {
   if (config->gridDimX == 0 || config->blockDimX > 1024) return CUDA_ERROR_INVALID_VALUE;
-  if (getenv("MOCK_DRIVER_IDLE")) return CUDA_SUCCESS;
+  if (getenv("STAND_IN_IDLE")) return CUDA_SUCCESS;
   run_grid(config->gridDimX, config->blockDimX, [&] { (*kernel)(arguments); });
   return CUDA_SUCCESS;
 }
@@ -107,6 +118,7 @@ const std::map<std::string, void*> entry_points = {
     {"cuDeviceGetAttribute", (void*)get_attribute},
     {"cuDeviceGetCount", (void*)give_one},
     {"cuDeviceGetMemPool", (void*)give_handle},
+    {"cuDeviceGetName", (void*)get_name},
     {"cuDevicePrimaryCtxRelease", (void*)succeed},
     {"cuDevicePrimaryCtxRetain", (void*)give_handle},
     {"cuDriverGetVersion", (void*)give_version},

@@ -1,0 +1,1 @@
+"""cuDNN's own dropout, with no framework in between."""
