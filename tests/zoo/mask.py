@@ -451,3 +451,30 @@ class OffsetForEachLayout(OffsetForEachDtype):
 
     def path(self, x):
         return x.flags.c_contiguous
+
+
+class Packing(Counter):
+    """Correct, with the hook that packs a mask on the device."""
+
+    bit_order = "little"
+
+    def packed_mask(self, shape, dtype, p):
+        y, _ = self.forward(np.ones(shape, dtype), p, True)
+        return np.packbits(y != 0, bitorder=self.bit_order)
+
+
+class PacksTheHighestBitFirst(Packing):
+    caught_by = "mask.packed"
+    code = "wrong-mask"
+    bit_order = "big"
+
+
+class PackingAdvancesByWholeBytes(Packing):
+    caught_by = "mask.packed"
+    code = "wrong-mask"
+
+    def packed_mask(self, shape, dtype, p):
+        start = self.offset
+        packed = super().packed_mask(shape, dtype, p)
+        self.offset = start + 8 * packed.size
+        return packed

@@ -29,7 +29,6 @@ class Reading:
     facts: Mapping[str, object] = field(default_factory=dict)
     """For a known issue's conditions. `effect` is always among them: how large the fault is."""
     method: str = "Fisher's exact test"
-    hint: str = ""
 
     @property
     def adjusted(self) -> float:
@@ -43,6 +42,8 @@ class Measurement:
     """One for each failure code, so that a known fault cannot hide another in its case."""
     power: Power | None = None
     evidence: Callable[[], Sequence[Evidence]] = field(default=list)
+    hint: Callable[[], str] = field(default=str)
+    """Looks for the cause. Called only on a failure, so it may call the target again."""
 
 
 def strongest(readings: Iterable[Reading]) -> list[Reading]:
@@ -59,10 +60,17 @@ def nominees(deviation: NDArray[Any], variance: NDArray[Any], count: int = _NOMI
 
     The score is Bernstein's exponent, which unlike a z-score does not favour tiny samples.
     """
-    score = deviation * deviation / (variance + np.abs(deviation) / 3 + 1e-9)
-    if score.size <= count:
-        return list(range(score.size))
-    return [int(index) for index in np.argpartition(score, -count)[-count:]]
+    if deviation.size <= count:
+        return list(range(deviation.size))
+    scale = np.abs(deviation) / 3
+    scale += variance
+    scale += 1e-9
+    score = np.divide(np.square(deviation), scale, out=scale)
+    picks = []
+    for _ in range(count):
+        picks.append(int(score.argmax()))
+        score[picks[-1]] = -1
+    return picks
 
 
 @dataclass(frozen=True)
@@ -87,9 +95,12 @@ class Table:
             self.total + other.total,
         )
 
+    def __sub__(self, other: "Table") -> "Table":
+        return self + Table(-other.both, -other.first, -other.second, -other.total)
+
     @property
     def log_p(self) -> float:
-        return float(log_hypergeometric(self.both, self.first, self.second, self.total))
+        return log_hypergeometric(self.both, self.first, self.second, self.total)
 
     @property
     def correlation(self) -> float:
@@ -100,7 +111,9 @@ class Table:
         """Read the table as pairs of mask elements."""
         observed = f"{self.correlation:+.3g} over {self.total:,} pairs"
         problem = f"{what} are not independent"
-        facts["effect"] = abs(self.correlation)
+        # Rounded, so that identical masks give exactly 1.
+        correlation = round(self.correlation, 12)
+        facts |= {"correlation": correlation, "effect": abs(correlation)}
         return Reading(code, self.log_p, tests, problem, "a correlation of 0", observed, facts)
 
     def bias(self, code: str, tests: int, what: str, **facts: object) -> Reading:
@@ -123,13 +136,14 @@ def extreme(
 ) -> tuple[int, Table]:
     """The least likely of many tables, and its index."""
     k, n, m, size = (np.asarray(v, np.float64).ravel() for v in (both, first, second, total))
-    share, rate = n / np.maximum(size, 1), m / np.maximum(size, 1)
-    deviation = k - n * rate
-    variance = n * (1 - share) * rate * (1 - rate)
-    picks = nominees(deviation, variance)
-    columns = [column[picks] for column in np.broadcast_arrays(k, n, m, size)]
-    best = int(np.argmin(log_hypergeometric(*columns)))
-    return picks[best], Table(*(int(column[best]) for column in columns))
+    inverse = 1 / np.maximum(size, 1)
+    rate = m * inverse
+    expected = n * rate
+    tables = {
+        index: Table(*(int(column[index % column.size]) for column in (k, n, m, size)))
+        for index in nominees(k - expected, expected * (1 - rate) * (1 - n * inverse))
+    }
+    return min(tables.items(), key=lambda item: item[1].log_p)
 
 
 def extreme_pair(rows: Mask) -> tuple[int, int, Table, int]:

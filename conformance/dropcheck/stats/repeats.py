@@ -20,7 +20,8 @@ def repeats(rows: Mask, likeliest: float, what: str) -> Reading:
     A mask equals a given earlier one with probability at most e, so d or more repeats among n
     masks have probability at most (e × n(n-1)/2)^d / d!.
     """
-    count = len(rows) - len({row.tobytes() for row in np.packbits(rows, axis=1)})
+    packed = np.packbits(rows, axis=1)
+    count = len(rows) - len(set(packed.view(f"V{packed.shape[1]}").ravel().tolist()))
     expected = comb(len(rows), 2) * (_KEY_COLLISION + min(likeliest, 1) ** rows.shape[1])
     return Reading(
         "duplicates",

@@ -1,12 +1,8 @@
 """Two-sided p-values that are exact or provably too large, never approximated."""
 
-from typing import Any
+from math import lgamma, log, log1p
 
-import numpy as np
 import scipy
-from numpy.typing import ArrayLike, NDArray
-
-Floats = NDArray[np.float64]
 
 
 def binomial(successes: int, trials: int, low: float, high: float) -> float:
@@ -21,27 +17,20 @@ def binomial(successes: int, trials: int, low: float, high: float) -> float:
     return min(1.0, 2 * float(min(at_least, at_most)))
 
 
-def log_hypergeometric(
-    hits: ArrayLike, drawn: ArrayLike, marked: ArrayLike, total: ArrayLike
-) -> Floats:
+def log_hypergeometric(hits: int, drawn: int, marked: int, total: int) -> float:
     """The log p-value of `hits` marked items among `drawn`, taken from `total` at random.
 
     The distribution is log-concave, so beyond the mean its terms fall at least as fast as a
     geometric series, and the tail is at most pmf(k) / (1 - pmf(k+1)/pmf(k)).
     """
-    k, n, m, size = (np.asarray(value, np.float64) for value in (hits, drawn, marked, total))
-    # A lower tail is the upper tail of the unmarked items.
-    low = k * size < n * m
-    k, m = np.where(low, n - k, k), np.where(low, size - m, m)
-    log_pmf = _log_choose(m, k) + _log_choose(size - m, n - k) - _log_choose(size, n)
-    ratio = (m - k) * (n - k) / ((k + 1) * (size - m - n + k + 1))
-    tail: Floats = np.minimum(np.log(2) + log_pmf - np.log1p(-ratio), 0)
-    return tail
+    if hits * total < drawn * marked:
+        # A lower tail is the upper tail of the unmarked items.
+        hits, marked = drawn - hits, total - marked
+    misses, unmarked = drawn - hits, total - marked
+    log_pmf = _log_choose(marked, hits) + _log_choose(unmarked, misses) - _log_choose(total, drawn)
+    ratio = (marked - hits) * misses / ((hits + 1) * (unmarked - misses + 1))
+    return min(log(2) + log_pmf - log1p(-ratio), 0.0)
 
 
-def _log_choose(n: Floats, k: Floats) -> Any:
-    return (
-        scipy.special.gammaln(n + 1)
-        - scipy.special.gammaln(k + 1)
-        - scipy.special.gammaln(n - k + 1)
-    )
+def _log_choose(n: int, k: int) -> float:
+    return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)

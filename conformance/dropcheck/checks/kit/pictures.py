@@ -6,6 +6,7 @@ import numpy as np
 
 from dropcheck.dtypes import Mask
 from dropcheck.stats import thresholds
+from dropcheck.stats.counting import kept_in_columns, kept_in_rows
 from dropcheck.stats.lags import Scan
 from dropcheck_reports.evidence import MaskPicture, Series
 
@@ -26,7 +27,7 @@ def mask_picture(rows: Mask, row_label: str = "call", marked: int | None = None)
 
 def rate_series(rows: Mask, axis: int, x_label: str, marked: int | None = None) -> Series:
     """The keep rate along `axis`, in bins if there are too many points."""
-    counts = rows.sum(axis=1 - axis, dtype=np.int32)
+    counts = kept_in_columns(rows) if axis else kept_in_rows(rows)
     starts = np.unique(np.linspace(0, counts.size, _POINTS, endpoint=False).astype(np.int64))
     if marked is not None:
         starts = np.union1d(starts, [marked, min(marked + 1, counts.size - 1)])
@@ -56,7 +57,7 @@ def lag_series(scan: Scan, x_label: str = "lag") -> Series:
         x_label=x_label,
         y_label="correlation",
         x=[index + scan.first_lag for index in shown],
-        y=[_round(scan.correlation[index]) for index in shown],
+        y=[_round(scan.correlation(index)) for index in shown],
         expected=0.0,
         band=[_round(min(thresholds.band(1 / scan.pairs[i], scan.tests), 1)) for i in shown],
         marked=scan.lag if suspect else None,

@@ -1,14 +1,19 @@
 """Draws the masks of a Stream from a target."""
 
 from collections.abc import Iterator
+from itertools import islice
+from math import prod
 
 import numpy as np
 
 from dropcheck.adapter.traits import Layout, Shape, Traits
-from dropcheck.checks.kit.subject import Subject
-from dropcheck.dtypes import Mask, bits
+from dropcheck.checks.kit.subject import Subject, vetted
+from dropcheck.dtypes import Array, Mask, bits
 from dropcheck.inputs.cases import Stream
-from dropcheck.inputs.tensors import lay_out, nonzero
+from dropcheck.inputs.tensors import lay_out
+
+# Small outputs are read this many elements at a time, which spares several NumPy calls for each.
+_BATCH = 1 << 15
 
 
 class Probe:
@@ -16,17 +21,64 @@ class Probe:
 
     def __init__(self, subject: Subject, shape: Shape, layout: Layout = "contiguous") -> None:
         self._subject = subject
+        self._shape = subject.traits.widen(shape)
         one = np.ones((), subject.dtype)
-        tensor = lay_out(np.broadcast_to(one, subject.traits.widen(shape)), layout)
+        tensor = lay_out(np.broadcast_to(one, self._shape), layout)
         self._x, self._storage, self._one = tensor.array, bits(tensor.storage), bits(one)[()]
+        self._used = False
+        shared = subject.traits.shared(len(self._shape))
+        self._independent = tuple(0 if i in shared else slice(None) for i in range(self._x.ndim))
 
     def mask(self, p: float, training: bool = True) -> Mask:
         """The independent elements of the next mask, flat."""
-        # Refilled every time: a kernel that writes to its input is another check's finding.
-        self._storage.fill(self._one)
-        keep = nonzero(self._subject.forward(self._x, p, training)[0])
-        traits = self._subject.traits
-        return (traits.narrow(keep) if traits.shared_axes else keep).ravel()
+        keep: Mask = self._read(self.call(p, training)[None], p, training)[0]
+        return keep
+
+    def call(self, p: float, training: bool = True) -> Array:
+        """Make a call, and leave its result unread. The next call may overwrite it."""
+        if self._used:
+            # A kernel that writes to its input is another check's finding.
+            self._storage.fill(self._one)
+        self._used = True
+        return self._subject.forward(self._x, p, training)[0]
+
+    def read(self, results: Iterator[Array], p: float) -> Iterator[Mask]:
+        """The masks of the results of `call`, one a row, some rows at a time."""
+        count = _BATCH // max(self._x.size, 1)
+        for first in results:
+            batch = first[None]
+            if count > 1:
+                batch = np.empty((count, *first.shape), first.dtype)
+                batch[0], last = first, 0
+                for last, result in enumerate(islice(results, count - 1), 1):
+                    batch[last] = result
+                batch = batch[: last + 1]
+            yield self._read(batch, p)
+
+    def _read(self, batch: Array, p: float, training: bool = True) -> Mask:
+        outputs = batch[:, *self._independent]
+        return self._subject.kept(outputs, p, training).reshape(len(batch), -1)
+
+
+class PackedProbe(Probe):
+    """Reveals masks through the `packed_mask` hook, so that only bits leave the device."""
+
+    def call(self, p: float, training: bool = True) -> Array:
+        # The first call is a real forward, which meets the target's limits and is vetted in full.
+        if self._used and training and p > 0:
+            return packed_mask(self._subject, self._shape, p)
+        keep = self._subject.kept(super().call(p, training), p, training)
+        return np.packbits(keep, bitorder="little")
+
+    def _read(self, batch: Array, p: float, training: bool = True) -> Mask:
+        keep = np.unpackbits(batch, axis=1, count=self._x.size, bitorder="little").view(np.bool_)
+        return keep.reshape(-1, *self._shape)[:, *self._independent].reshape(len(batch), -1)
+
+
+def packed_mask(subject: Subject, shape: Shape, p: float) -> Array:
+    """Only after a forward on this shape, which shows that the target takes it."""
+    returned = subject.hook("packed_mask", shape, subject.dtype, p)
+    return vetted("packed_mask", returned, (-(-prod(shape) // 8),), np.dtype(np.uint8))
 
 
 def scatter(seed: int, traits: Traits) -> int:
@@ -37,31 +89,47 @@ def scatter(seed: int, traits: Traits) -> int:
     return seed
 
 
-def masks(subject: Subject, case: Stream) -> Iterator[Mask]:
-    probe = Probe(subject, case.shape, case.layout)
+def _calls(subject: Subject, case: Stream, probe: Probe) -> Iterator[Array]:
+    """Make the case's calls, and yield the result of each that is recorded."""
     if case.reseed != "never":
         for index in range(case.skip, case.skip + case.calls):
             seed = subject.traits.fit_seed(case.seed + index)
             subject.seed(seed if case.reseed == "consecutive" else scatter(seed, subject.traits))
-            yield probe.mask(case.p)
+            yield probe.call(case.p)
         return
     subject.seed(case.seed)
     for index in range(case.skip + case.calls):
-        mask = probe.mask(case.p)
-        if case.between == "eval":
-            probe.mask(case.p, training=False)
-        elif case.between == "p=0":
-            probe.mask(0.0)
-        elif case.between == "empty":
-            Probe(subject, (0,)).mask(case.p)
+        result = probe.call(case.p)
         if index >= case.skip:
-            yield mask
+            yield result
+        if case.between == "eval":
+            probe.call(case.p, training=False)
+        elif case.between == "p=0":
+            probe.call(0.0)
+        elif case.between == "empty":
+            Probe(subject, (0,)).call(case.p)
+
+
+def batches(subject: Subject, case: Stream) -> Iterator[Mask]:
+    """The case's masks, one a row, some rows at a time."""
+    packs = subject.has("packed_mask") and case.layout == "contiguous"
+    probe = (PackedProbe if packs else Probe)(subject, case.shape, case.layout)
+    return probe.read(_calls(subject, case, probe), case.p)
+
+
+def masks(subject: Subject, case: Stream) -> Iterator[Mask]:
+    for batch in batches(subject, case):
+        yield from batch
 
 
 def sample(subject: Subject, case: Stream, columns: int | None = None) -> Mask:
     """One mask a row, cut to its first `columns` elements if given."""
     width = min(columns or case.size, case.size)
-    rows = np.empty((case.calls, width), np.bool_)
-    for index, mask in enumerate(masks(subject, case)):
-        rows[index] = mask[:width]
+    if case.calls == 1:
+        (only,) = batches(subject, case)
+        return only[:, :width]
+    rows, done = np.empty((case.calls, width), np.bool_), 0
+    for batch in batches(subject, case):
+        rows[done : done + len(batch)] = batch[:, :width]
+        done += len(batch)
     return rows

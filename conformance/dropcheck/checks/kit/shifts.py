@@ -7,6 +7,7 @@ from dropcheck.dtypes import Mask
 from dropcheck.stats.lags import scan_shifts
 from dropcheck.stats.power import correlation_power
 from dropcheck.stats.readings import Measurement, strongest
+from dropcheck_reports.text import plural
 
 _PIECE = 1 << 18
 
@@ -18,7 +19,7 @@ def compare_shifted(pairs: Iterable[tuple[Mask, Mask, str]]) -> Measurement:
         scan.table.dependence(
             "dependent",
             scan.tests,
-            f"{what}, shifted by {scan.lag:,}," if scan.lag else what,
+            f"{what}, shifted by {plural(abs(scan.lag), 'element')}," if scan.lag else what,
             shift=scan.lag,
         )
         for scan, what in scans

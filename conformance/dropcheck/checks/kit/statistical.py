@@ -73,9 +73,9 @@ def _convictions(measurement: Measurement, threshold: float) -> list[Violation]:
         for reading, p_value in zip(measurement.readings, p_values(measurement), strict=True)
         if p_value <= threshold
     ]
-    evidence = measurement.evidence() if guilty else []
+    evidence, hint = (measurement.evidence(), measurement.hint()) if guilty else ([], "")
     return [
-        violation(reading, p_value, threshold, evidence)
+        violation(reading, p_value, threshold, evidence, hint)
         for reading, p_value in sorted(guilty, key=lambda pair: pair[0].adjusted)
     ]
 
@@ -85,7 +85,7 @@ def _statistic(reading: Reading, p_value: float, threshold: float) -> Statistic:
 
 
 def violation(
-    reading: Reading, p_value: float, threshold: float, evidence: Iterable[Any] = ()
+    reading: Reading, p_value: float, threshold: float, evidence: Iterable[Any] = (), hint: str = ""
 ) -> Violation:
     return Violation(
         reading.code,
@@ -95,7 +95,7 @@ def violation(
         facts=reading.facts,
         statistic=_statistic(reading, p_value, threshold),
         evidence=list(evidence),
-        hint=reading.hint,
+        hint=hint,
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from dropcheck.adapter.traits import LAYOUTS, Layout, Traits
+from dropcheck.checks.kit.causes import constant_axes, repetition
 from dropcheck.checks.kit.definition import Budget, Cases
 from dropcheck.checks.kit.pictures import lag_series, mask_picture, rate_series
 from dropcheck.checks.kit.sampling import Probe, sample
@@ -17,7 +18,9 @@ from dropcheck.checks.kit.strategies import MODEL_SHAPES, SHAPES, SMALL_SIZES
 from dropcheck.checks.kit.subject import Subject
 from dropcheck.dtypes import Mask
 from dropcheck.inputs.cases import Dimensions, Probability, Stream
-from dropcheck.stats import groups
+from dropcheck.inputs.profiles import PROFILES
+from dropcheck.stats.counting import kept_in_columns, kept_in_rows
+from dropcheck.stats.groups import Groups
 from dropcheck.stats.lags import find_start, scan_lags
 from dropcheck.stats.power import correlation_power
 from dropcheck.stats.readings import Measurement, Reading, Table, extreme, extreme_pair, strongest
@@ -25,6 +28,7 @@ from dropcheck.stats.repeats import repeats
 
 _EARLY_CALLS = 16
 _STREAM_COLUMNS = 256
+_DEEP_EFFORT = PROFILES["deep"].effort
 
 
 def _call_regimes(budget: Budget) -> Iterator[Stream]:
@@ -54,6 +58,13 @@ def _successive(rows: Mask, gap: int) -> Iterator[tuple[Mask, Mask]]:
             yield rows[earlier], rows[earlier + gap]
 
 
+def _without_copies(subject: Subject, case: Stream, rows: Mask) -> Mask:
+    """Copies along an axis would make independent calls look dependent. `mask.axes` names them."""
+    constant = constant_axes(subject, case, rows)
+    once = (0 if axis in constant else slice(None) for axis in range(len(case.shape)))
+    return rows.reshape(len(rows), *case.shape)[:, *once].reshape(len(rows), -1)
+
+
 @statistical(
     "mask.calls",
     reason="A generator that is reseeded, or advanced too little, trains on the same sub-network.",
@@ -64,22 +75,28 @@ def _successive(rows: Mask, gap: int) -> Iterator[tuple[Mask, Mask]]:
 )
 def calls(subject: Subject, case: Stream) -> Measurement:
     """The masks of different calls are independent, as a whole and at each position."""
-    rows = sample(subject, case)
+    rows = _without_copies(subject, case, sample(subject, case))
     i, j, table, tests = extreme_pair(rows[:_EARLY_CALLS])
     what = f"The masks of calls {case.skip + i} and {case.skip + j}"
     readings = [table.dependence("two-calls", tests, what)]
-    mirrored = Table.of(rows[0:-1:2], rows[1::2, ::-1])
+    mirrored = Table.of(rows[0:-1:2], rows[1::2, ::-1].copy())
     readings.append(mirrored.dependence("mirrored", 1, "A mask and the next one, read backwards,"))
     for gap in 1, 2:
         what = "successive calls" if gap == 1 else f"calls {gap} apart"
         for a, b in _successive(rows, gap):
             readings.append(Table.of(a, b).dependence("successive", 1, f"The masks of {what}"))
             if len(a) >= 16:
-                index, table = extreme((a & b).sum(axis=0), a.sum(axis=0), b.sum(axis=0), len(a))
+                both, first, second = map(kept_in_columns, (a & b, a, b))
+                index, table = extreme(both, first, second, len(a))
                 where = f"At element {index}, {what}"
                 readings.append(table.dependence("one-position", case.size, where, index=index))
     power = correlation_power(rows.size / 2, 16, "between successive calls")
-    return Measurement(strongest(readings), power, lambda: [mask_picture(rows)])
+    return Measurement(
+        strongest(readings),
+        power,
+        lambda: [mask_picture(rows)],
+        lambda: repetition(subject, case, rows),
+    )
 
 
 def _shift_regimes(budget: Budget) -> Iterator[Stream]:
@@ -104,7 +121,7 @@ def _reused_stretch(earlier: Mask, later: Mask) -> Reading:
     """For masks too large for an FFT: test the shift at which the later one's start is found."""
     start = max(find_start(later, within=earlier), 0)
     table = Table.of(earlier[start:], later[: later.size - start])
-    what = f"The masks of successive calls, shifted by {-start:,},"
+    what = f"The masks of successive calls, shifted by {start:,} elements,"
     return table.dependence("dependent", earlier.size, what, shift=-start)
 
 
@@ -112,7 +129,7 @@ def _reused_stretch(earlier: Mask, later: Mask) -> Reading:
     "mask.shifted",
     reason="A counter that advances by less than a call used makes the next mask a shifted copy.",
     cases=Cases(_shift_regimes, streams(1 << 16, fewest=2)),
-    follows=["mask.calls"],
+    follows=["mask.calls", "mask.axes"],
     cost=0.3,
     weakened_by=["keyed_by_adapter"],
 )
@@ -141,6 +158,7 @@ class Alternation(Stream, frozen=True, kw_only=True):
         case = super().fitted(traits)
         return case and replace(
             case,
+            other_shape=traits.fit_mask_shape(self.other_shape),
             other_p=traits.fit_p(self.other_p),
             other_layout=traits.fit_layout(self.other_layout),
         )
@@ -166,7 +184,7 @@ def _alternations(budget: Budget) -> Iterator[Alternation]:
     "mask.mixed",
     reason="A generator kept for each shape, p or code path gives two layers the same numbers.",
     cases=Cases(_alternations),
-    follows=["mask.calls", "mask.shifted"],
+    follows=["mask.calls", "mask.shifted", "mask.axes"],
     cost=0.1,
     weakened_by=["keyed_by_adapter"],
 )
@@ -193,10 +211,13 @@ def _long_streams(budget: Budget) -> Iterator[Stream]:
     # Long in elements rather than calls: past 2^26 of them by default.
     count = max(min(round(1100 * profile.effort), profile.max_calls // 8), 16)
     yield Stream(shape=(1 << 16,), p=0.7, seed=budget.seed(), calls=count)
+    if profile.effort >= _DEEP_EFFORT:
+        # Past 2^32 elements, where a 32-bit offset wraps.
+        yield Stream(shape=(1 << 20,), p=0.3, seed=budget.seed(), calls=4096 + 512)
 
 
 def _late_dependence(rows: Mask, skip: int) -> Iterator[Reading]:
-    kept, both = rows.sum(axis=1), (rows[:-1] & rows[1:]).sum(axis=1)
+    kept, both = kept_in_rows(rows), kept_in_rows(rows[:-1] & rows[1:])
     index, table = extreme(both, kept[:-1], kept[1:], rows.shape[1])
     what = f"The masks of calls {skip + index:,} and {skip + index + 1:,}"
     yield table.dependence("successive", both.size, what)
@@ -210,7 +231,7 @@ def _late_dependence(rows: Mask, skip: int) -> Iterator[Reading]:
     "mask.stream",
     reason="A narrow counter wraps, and a pool of masks runs out, only after many calls.",
     cases=Cases(_long_streams),
-    follows=["mask.calls"],
+    follows=["mask.calls", "mask.axes"],
     cost=1.4,
     weakened_by=["keyed_by_adapter"],
 )
@@ -219,11 +240,11 @@ def long_stream(subject: Subject, case: Stream) -> Measurement:
     rows = sample(subject, case, _STREAM_COLUMNS)
     # The longest lags have so few pairs that one chance repeat of a 32-bit key would count.
     scan = scan_lags(rows[:, :32].T.copy(), case.calls - max(min(case.calls // 16, 256), 1))
-    kept = rows.sum(axis=1)
+    groups = Groups(kept_in_rows(rows), rows.shape[1], "call", start=case.skip)
     readings = [
         scan.table.dependence("repeats", scan.tests, f"Calls {scan.lag:,} apart", lag=scan.lag),
-        *groups.single(kept, rows.shape[1], "one-call", "call", start=case.skip),
-        *groups.stretches(kept, rows.shape[1], "call", start=case.skip),
+        groups.single("one-call"),
+        *groups.stretches(),
         *_late_dependence(rows, case.skip),
         repeats(rows, subject.traits.likeliest(case.p), "Different calls"),
     ]
@@ -232,4 +253,5 @@ def long_stream(subject: Subject, case: Stream) -> Measurement:
         strongest(readings),
         correlation_power(32 * case.calls / 3, 4 * scan.tests, where),
         lambda: [lag_series(scan, "distance in calls"), rate_series(rows, 0, "call")],
+        lambda: repetition(subject, case, rows),
     )

@@ -39,12 +39,12 @@ def _data_regimes(budget: Budget) -> Iterator[DataStream]:
 
 def _features(x: Array) -> Iterator[tuple[str, Array]]:
     """Ways to sort the input's values into a few classes."""
-    mantissa, exponent = np.frexp(x.astype(np.float64))
+    mantissa, exponent = np.frexp(x if x.itemsize > 2 else x.astype(np.float32))
     yield "sign", mantissa < 0
     yield "neighbour's sign", np.roll(mantissa < 0, 1)
     yield "lowest bits", bits(x) & 3
     yield "leading digits", (np.abs(mantissa) * 16).astype(np.int8)
-    exponent -= exponent.min()
+    exponent = (exponent - exponent.min()).astype(np.int16)
     yield "exponent", exponent
     yield "magnitude", exponent * 4 // (exponent.max() + 1)
 
@@ -70,9 +70,10 @@ def data(subject: Subject, case: DataStream) -> Measurement:
     keep = np.concatenate(masks)
     readings = []
     for name, feature in _features(np.concatenate(inputs)):
-        classes = feature.astype(np.intp)
-        members = np.bincount(classes)
-        index, table = extreme(np.bincount(classes, keep), members, keep.sum(), keep.size)
+        fates = 2 * feature.astype(np.int16) + keep
+        dropped, kept = np.bincount(fates, minlength=2 * int(feature.max()) + 2).reshape(-1, 2).T
+        members = dropped + kept
+        index, table = extreme(kept, members, kept.sum(), keep.size)
         what = f"inputs in class {index} of {members.size} by {name}"
         readings.append(table.bias("depends-on-data", members.size, what, feature=name))
     power = correlation_power(keep.size, 2 * len(readings), "with the input's sign")
@@ -103,7 +104,8 @@ def any_input(subject: Subject, case: Call) -> None:
     ones = replace(case, values="ones")
     wanted = [subject.start(ones).keep, subject.run(ones).keep]
     for done, keep in zip([subject.start(case), subject.run(case, 1)], wanted, strict=True):
-        visible = keep & nonzero(done.x.values)
+        # A kept zero looks dropped, except in alpha dropout.
+        visible = keep if subject.traits.scaling == "alpha" else keep & nonzero(done.x.values)
         expect_same_mask(
             visible, done.keep, "depends-on-data", "Other input values change the mask"
         )

@@ -6,6 +6,7 @@ from itertools import cycle
 import numpy as np
 
 from dropcheck.adapter.traits import LAYOUTS, Shape
+from dropcheck.checks.kit.causes import copying
 from dropcheck.checks.kit.definition import Budget, Cases
 from dropcheck.checks.kit.pictures import mask_picture, rate_series
 from dropcheck.checks.kit.sampling import sample
@@ -21,10 +22,14 @@ from dropcheck.checks.kit.statistical import (
 from dropcheck.checks.kit.strategies import EDGE_SIZES, SMALL_SIZES, TALL, WIDE
 from dropcheck.checks.kit.subject import Subject
 from dropcheck.inputs.cases import Stream
-from dropcheck.stats import groups, thresholds
+from dropcheck.stats import thresholds
+from dropcheck.stats.counting import Counts, kept_in_columns
+from dropcheck.stats.groups import Groups
 from dropcheck.stats.power import Power
 from dropcheck.stats.readings import Measurement, Reading, extreme, strongest
 from dropcheck_reports.evidence import Evidence
+
+_SCATTERED: tuple[Shape, ...] = ((5,), (32,), (1027,), (6, 40))
 
 
 def _regimes(budget: Budget) -> Iterator[Stream]:
@@ -34,7 +39,7 @@ def _regimes(budget: Budget) -> Iterator[Stream]:
     yield stream(budget, (64,), 0.3, 1000, 128, seed=0, reseed="consecutive")
     yield stream(budget, (67,), 0.7, 1000, 128, reseed="scattered")
     # One call under each seed: a generator whose calls depend on each other cannot spoil these.
-    for shape in (5,), (32,), (1027,), (6, 40):
+    for shape in _SCATTERED:
         yield stream(budget, shape, 0.6, 128, 64, reseed="scattered")
     yield stream(budget, (65_539,), 0.95, 16, 16, reseed="scattered")
     # Kernels may skip ahead at a rare p, and use single bits at one half.
@@ -58,17 +63,19 @@ def _regimes(budget: Budget) -> Iterator[Stream]:
         yield stream(budget, (size,), 0.3, 1)
 
 
-def _readings(counts: groups.Counts, calls: int, shape: Shape) -> Iterator[Reading]:
+def _readings(counts: Counts, calls: int, shape: Shape) -> Iterator[Reading]:
     # The ends are judged apart from the rest, so that a known fault there hides nothing else.
     inner = counts[1:-1]
-    for code, index, others in ("first", 0, counts[1:]), ("last", counts.size - 1, counts[:-1]):
-        table = groups.against(int(counts[index]), inner if inner.size else others, calls)
-        yield table.bias(f"{code}-element", 1, f"the {code} element", index=index)
+    groups = Groups(inner, calls, "element", start=1)
+    for end, index, other in ("first", 0, counts[1:]), ("last", counts.size - 1, counts[:-1]):
+        rest = groups if inner.size else Groups(other, calls, "element")
+        table = rest.against(int(counts[index]))
+        yield table.bias(f"{end}-element", 1, f"the {end} element", index=index)
     if inner.size < 2:
         return
-    yield from groups.single(inner, calls, "one-element", "element", start=1)
-    yield from groups.lanes(inner, calls, start=1)
-    yield from groups.stretches(inner, calls, "element", start=1)
+    yield groups.single("one-element")
+    yield from groups.lanes()
+    yield from groups.stretches()
     if len(shape) > 1:
         grids = [np.pad(values, 1).reshape(shape) for values in (inner, np.full_like(inner, calls))]
         for axis, length in enumerate(shape):
@@ -90,8 +97,7 @@ def _readings(counts: groups.Counts, calls: int, shape: Shape) -> Iterator[Readi
 def position(subject: Subject, case: Stream) -> Measurement:
     """No element, lane or stretch is kept more or less often than the rest, over calls or seeds."""
     rows = sample(subject, case)
-    counts = rows.sum(axis=0, dtype=np.int32)
-    readings = strongest(_readings(counts, case.calls, case.shape))
+    readings = strongest(_readings(kept_in_columns(rows), case.calls, case.shape))
 
     def evidence() -> list[Evidence]:
         worst = min(readings, key=lambda reading: reading.adjusted)
@@ -101,4 +107,5 @@ def position(subject: Subject, case: Stream) -> Measurement:
         return [rate_series(rows, 1, "position", marked), mask_picture(rows, row_label, marked)]
 
     effect = thresholds.detectable(case.p * (1 - case.p) / case.calls, case.size * len(readings))
-    return Measurement(readings, Power(effect, "a bias of {} at any one position"), evidence)
+    power = Power(effect, "a bias of {} at any one position")
+    return Measurement(readings, power, evidence, lambda: copying(subject, case, rows))

@@ -7,8 +7,9 @@ from math import ceil, prod
 import numpy as np
 
 from dropcheck.adapter.traits import LAYOUTS
+from dropcheck.checks.kit.causes import repetition, rounded_p
 from dropcheck.checks.kit.definition import Budget, Cases
-from dropcheck.checks.kit.sampling import masks
+from dropcheck.checks.kit.sampling import batches
 from dropcheck.checks.kit.statistical import (
     LARGE,
     MEDIUM,
@@ -30,6 +31,8 @@ from dropcheck_reports.evidence import RateCurve, RatePoint
 SWEEP = (0.3, 0.1, 0.5, 0.9, 0.7, 0.01, 0.99, 0.001, 0.999, 1e-4)
 """The values of p at which the rate is measured to the profile's full precision."""
 _RANKED = ((4097,), (64, 65), (16, 16, 16), (4, 16, 8, 8), (4, 4, 4, 8, 9))
+_START = 256
+"""How much of each mask is kept, to tell on a failure whether the masks repeat."""
 
 
 def _regimes(budget: Budget) -> Iterator[Stream]:
@@ -78,11 +81,18 @@ def _regimes(budget: Budget) -> Iterator[Stream]:
 def rate(subject: Subject, case: Stream) -> Measurement:
     """Each element is kept with probability 1-p, for p from 0.0001 to 0.999."""
     total = case.size * case.calls
-    kept = sum(int(np.count_nonzero(mask)) for mask in masks(subject, case))
+    kept, starts = 0, []
+    for batch in batches(subject, case):
+        kept += int(np.count_nonzero(batch))
+        starts.append(batch[:, :_START].copy())
     step, variance = subject.traits.rate_step, case.p * (1 - case.p) / total
-    point = RatePoint(case.p, kept / total - (1 - case.p), thresholds.band(variance, 1) + step)
+    error = kept / total - (1 - case.p)
+    point = RatePoint(case.p, error, thresholds.band(variance, 1) + step)
     return Measurement(
         [rate_reading(kept, total, case.p, step, case.calls)],
         Power(thresholds.detectable(variance, 1) + step, "a keep-rate bias of {}"),
         lambda: [RateCurve("Keep-rate error against p", [point])],
+        lambda: (
+            repetition(subject, case, np.vstack(starts)) or rounded_p(subject, case, abs(error))
+        ),
     )

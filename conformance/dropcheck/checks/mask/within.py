@@ -7,6 +7,7 @@ from math import log, prod
 import numpy as np
 
 from dropcheck.adapter.traits import LAYOUTS, Shape
+from dropcheck.checks.kit.causes import copying
 from dropcheck.checks.kit.definition import Budget, Cases
 from dropcheck.checks.kit.pictures import lag_series, mask_picture
 from dropcheck.checks.kit.sampling import sample
@@ -25,6 +26,8 @@ from dropcheck.dtypes import Mask
 from dropcheck.inputs.cases import Stream
 from dropcheck.inputs.tensors import private_rng
 from dropcheck.stats import thresholds
+from dropcheck.stats.correlation import SHORT_ROW
+from dropcheck.stats.counting import kept_in_rows
 from dropcheck.stats.dispersion import dispersion
 from dropcheck.stats.lags import disjoint_tables, find_start, scan_lags
 from dropcheck.stats.patterns import WIDTH, pattern_readings
@@ -50,6 +53,14 @@ def _axis_regimes(budget: Budget) -> Iterator[Stream]:
         yield stream(budget, shape, 0.3, 64, 32, reseed="scattered")
 
 
+def _lines(masks: Mask, axis: int) -> Mask:
+    """A row for each line along the axis. Short ones are stored as columns, for long loops."""
+    length = masks.shape[axis]
+    if length <= SHORT_ROW:
+        return np.ascontiguousarray(np.moveaxis(masks, axis, 0)).reshape(length, -1).T
+    return np.ascontiguousarray(np.moveaxis(masks, axis, -1)).reshape(-1, length)
+
+
 @statistical(
     "mask.axes",
     reason="A mask that is broadcast, or indexed by too few coordinates, drops whole rows alike.",
@@ -60,11 +71,12 @@ def _axis_regimes(budget: Budget) -> Iterator[Stream]:
 )
 def axes(subject: Subject, case: Stream) -> Measurement:
     """Elements are independent at every distance along every axis, and of their transpose."""
-    masks = sample(subject, case).reshape(case.calls, *case.shape)
+    rows = sample(subject, case)
+    masks = rows.reshape(case.calls, *case.shape)
     scans, readings = {}, []
     for axis, length in enumerate(case.shape):
         if length > 1:
-            scans[axis] = scan = scan_lags(np.moveaxis(masks, axis + 1, -1).reshape(-1, length))
+            scans[axis] = scan = scan_lags(_lines(masks, axis + 1))
             what = f"Elements {scan.lag} apart along axis {axis}"
             readings.append(scan.table.dependence("axis", scan.tests, what, axis=axis))
     if len(case.shape) > 1 and case.shape[-1] == case.shape[-2]:
@@ -76,6 +88,7 @@ def axes(subject: Subject, case: Stream) -> Measurement:
         strongest(readings),
         correlation_power(masks.size / 2, 8 * max(case.shape), "between neighbours on an axis"),
         lambda: [lag_series(scans[worst], f"distance along axis {worst}")],
+        lambda: copying(subject, case, rows),
     )
 
 
@@ -127,7 +140,7 @@ def lags(subject: Subject, case: Stream) -> Measurement:
         for lag, table, tests in found
     ]
     half = case.size // 2
-    mirrored = Table.of(rows[:, :half], rows[:, ::-1][:, :half])
+    mirrored = Table.of(rows[:, :half], rows[:, : -half - 1 : -1].copy())
     readings.append(mirrored.dependence("pair", 1, "Elements equally far from the two ends"))
     # Every pair of a small mask. Of a larger one, the ends, which have loops of their own.
     small = case.size <= _ALL_PAIRS_UP_TO
@@ -140,6 +153,7 @@ def lags(subject: Subject, case: Stream) -> Measurement:
         strongest(readings),
         correlation_power(rows.size / 3, scan.tests, f"at any lag up to {case.size // 2:,}"),
         lambda: [lag_series(scan)],
+        lambda: copying(subject, case, rows),
     )
 
 
@@ -182,7 +196,12 @@ def patterns(subject: Subject, case: Stream) -> Measurement:
     readings = [reading for cut in cuts for reading in pattern_readings(*cut)]
     tests = len(readings) << (WIDTH - 1)
     power = correlation_power(rows.size / WIDTH, tests, "with any parity of earlier elements")
-    return Measurement(strongest(readings), power, lambda: [mask_picture(rows)])
+    return Measurement(
+        strongest(readings),
+        power,
+        lambda: [mask_picture(rows)],
+        lambda: copying(subject, case, rows),
+    )
 
 
 def _dispersion_regimes(budget: Budget) -> Iterator[Stream]:
@@ -212,7 +231,7 @@ def spread(subject: Subject, case: Stream) -> Measurement:
     for block in sorted(size for size in sizes if 1 < size <= case.size):
         blocks = rows[:, : case.size // block * block].reshape(-1, block)[: 1 << 15]
         if len(blocks) >= 2:
-            p_value, ratio = dispersion(np.count_nonzero(blocks, axis=1), block, rng)
+            p_value, ratio = dispersion(kept_in_rows(blocks), block, rng)
             where = "each call" if block == case.size else f"blocks of {block:,}"
             excess = "much" if ratio > 1 else "little"
             readings.append(
@@ -230,4 +249,9 @@ def spread(subject: Subject, case: Stream) -> Measurement:
     effect = thresholds.detectable(4 / case.calls, len(readings) or 1)
     # Scaled up, because the statistic's own spread grows with the excess variance.
     power = Power(effect * (1 + effect), "a relative change of {} in the variance per call")
-    return Measurement(strongest(readings), power, lambda: [mask_picture(rows)])
+    return Measurement(
+        strongest(readings),
+        power,
+        lambda: [mask_picture(rows)],
+        lambda: copying(subject, case, rows),
+    )

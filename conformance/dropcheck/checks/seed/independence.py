@@ -1,10 +1,11 @@
 """Different seeds, threads and values of p give different masks."""
 
+import dataclasses
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from threading import Barrier, BrokenBarrierError
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from hypothesis import strategies as st
@@ -12,6 +13,7 @@ from msgspec.structs import asdict, replace
 
 from dropcheck.adapter.traits import Traits
 from dropcheck.checks.kit import strategies
+from dropcheck.checks.kit.causes import ignored_seed_bits
 from dropcheck.checks.kit.definition import Budget, Cases, check
 from dropcheck.checks.kit.expect import during
 from dropcheck.checks.kit.needs import trait
@@ -30,6 +32,10 @@ from dropcheck.stats.repeats import repeats, repeats_power
 _THREADS = 4
 # The start of one stream is enough to find it anywhere along the other.
 _OTHER_SEED_CALLS = 512
+_SEED_PLUS_CALL = (
+    "This looks like a generator that adds the call's number, or its offset, to the seed. "
+    "Keep the two apart: make the seed the key, and the number the counter."
+)
 
 
 class SeedPair(Stream, frozen=True, kw_only=True):
@@ -70,6 +76,7 @@ def _seed_pairs(budget: Budget) -> Iterator[SeedPair]:
     "seed.independent",
     reason="Data-parallel ranks use neighbouring seeds, and must not share their masks.",
     cases=Cases(_seed_pairs),
+    follows=["mask.axes"],
     smoke=1,
     cost=0.4,
     after="seed.repeat",
@@ -83,7 +90,24 @@ def independent(subject: Subject, case: SeedPair) -> Measurement:
         a, b = a.reshape(1, -1), b.reshape(1, -1)
     elif case.size < MEDIUM:
         a, b = joined(a, b)
-    return compare_shifted([(a, b, what)])
+    measured = compare_shifted([(a, b, what)])
+    (reading,) = measured.readings
+    shift, identical = cast("int", reading.facts["shift"]), reading.facts["correlation"] == 1
+    calls_on, elements_on = divmod(shift, case.size)
+    if elements_on or not (calls_on or identical):
+        return measured
+    one = f"Call {case.skip + max(-calls_on, 0):,} of seed {case.seed}"
+    two = f"call {case.skip + max(calls_on, 0):,} of seed {case.other_seed}"
+    problem = (
+        f"{one} gives the same mask as {two}"
+        if identical
+        else f"{one} and {two} are not independent"
+    )
+    return dataclasses.replace(
+        measured,
+        readings=[dataclasses.replace(reading, problem=problem)],
+        hint=lambda: _SEED_PLUS_CALL if calls_on else ignored_seed_bits(subject, case),
+    )
 
 
 @statistical(
@@ -96,14 +120,15 @@ def independent(subject: Subject, case: SeedPair) -> Measurement:
         )
     ),
     after="seed.repeat",
-    follows=["seed.independent"],
+    follows=["seed.independent", "mask.axes"],
     cost=0.4,
     per_dtype=False,
 )
 def distinct(subject: Subject, case: Stream) -> Measurement:
     """Among thousands of seeds, next to none give the same mask."""
     reading = repeats(sample(subject, case), subject.traits.likeliest(case.p), "Different seeds")
-    return Measurement([reading], repeats_power(case.calls, "streams"))
+    power = repeats_power(case.calls, "streams")
+    return Measurement([reading], power, hint=lambda: ignored_seed_bits(subject, case))
 
 
 def _p_changes(budget: Budget) -> Iterator[Script]:
@@ -159,7 +184,7 @@ def change_p(subject: Subject, case: Script) -> None:
             "declare `thread_safe`",
         )
     ],
-    follows=["mask.calls"],
+    follows=["mask.calls", "mask.axes"],
     cost=0.3,
     per_dtype=False,
 )
