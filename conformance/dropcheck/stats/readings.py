@@ -29,6 +29,8 @@ class Reading:
     facts: Mapping[str, object] = field(default_factory=dict)
     """For a known issue's conditions. `effect` is always among them: how large the fault is."""
     method: str = "Fisher's exact test"
+    hint: str = ""
+    """The cause, if the reading alone shows it. It comes before the measurement's."""
 
     @property
     def adjusted(self) -> float:

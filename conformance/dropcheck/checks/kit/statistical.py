@@ -95,7 +95,7 @@ def violation(
         facts=reading.facts,
         statistic=_statistic(reading, p_value, threshold),
         evidence=list(evidence),
-        hint=hint,
+        hint=reading.hint or hint,
     )
 
 
