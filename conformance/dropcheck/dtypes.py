@@ -40,6 +40,7 @@ class _Dtypes(Mapping[str, np.dtype[Any]]):
 
 
 DTYPES = _Dtypes()
+_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
 @cache
@@ -56,4 +57,4 @@ def limits(dtype: np.dtype[Any]) -> Any:
 
 def bits(values: Array) -> Array:
     """View floats as unsigned integers, to compare NaNs and signed zeros exactly."""
-    return values.view(f"u{values.dtype.itemsize}")
+    return values.view(_UNSIGNED[values.itemsize])

@@ -9,7 +9,7 @@ FOLDER = Path(__file__).parent
 def faulty():
     """Each faulty kernel as a target, with the id of the check that should catch it."""
     found = {}
-    for chapter in ("mask", "seed", "grad", "identity", "values"):
+    for chapter in ("mask", "seed", "grad", "identity", "values", "reach"):
         for name, kernel in vars(import_module(f"{__name__}.{chapter}")).items():
             if isinstance(kernel, type) and "caught_by" in vars(kernel):
                 found[f"{FOLDER / chapter}.py:{name}"] = kernel.caught_by

@@ -18,6 +18,7 @@ CORRECT = [
     "EightBitRate",
     "TwentyFourBitRate",
     "Downscale",
+    "Alpha",
     "InPlace",
     "Channels",
     "MemoryOrder",

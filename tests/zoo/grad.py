@@ -207,3 +207,90 @@ class LargeGradientIsTakenToHaveTheInputsOrder(Kernel):
         if dy.size >= 1 << 16 and self.x_transposed and dy.flags.c_contiguous:
             dy = dy.reshape(dy.shape[::-1]).T
         return super().gradient(dy, keep, p)
+
+
+class ForwardRecyclesAMaskThatWasUsedOnce(Kernel):
+    """A second backward is right unless a forward came between the two."""
+
+    caught_by = "grad.any_order"
+    spent = None
+
+    def draw(self, x, p):
+        keep, self.spent, spent = super().draw(x, p), None, self.spent
+        if spent is None or spent.shape != x.shape:
+            return keep
+        spent[...] = keep
+        return spent
+
+    def gradient(self, dy, keep, p):
+        self.spent = keep
+        return super().gradient(dy, keep, p)
+
+
+class Context:
+    def __init__(self, saved, on_release):
+        self.saved, self.on_release = saved, on_release
+
+    def __del__(self):
+        self.on_release()
+
+
+class DroppedContextFreesTheNewestMask(Kernel):
+    """Its masks lie on a stack, as if contexts always died youngest first."""
+
+    caught_by = "grad.any_order"
+
+    def seed(self, seed):
+        super().seed(seed)
+        self.stack = []
+
+    def forward(self, x, p, training):
+        y, saved = super().forward(x, p, training)
+        stack = self.stack
+        stack.append(saved[0] if saved else np.empty(0))
+        return y, Context(saved, lambda: stack.pop().fill(False))
+
+    def backward(self, context, dy):
+        return super().backward(context.saved, dy)
+
+
+class SecondBackwardRewindsTheGenerator(Kernel):
+    """It puts back the state that it found when the first backward began."""
+
+    caught_by = "grad.any_order"
+
+    def forward(self, x, p, training):
+        y, saved = super().forward(x, p, training)
+        return y, {"saved": saved}
+
+    def backward(self, context, dy):
+        generator = self.rng.bit_generator
+        generator.state = context.setdefault("state", generator.state)
+        return super().backward(context["saved"], dy)
+
+
+class HeadsPastTheGridGetNoGradient(Kernel):
+    caught_by = "grad.mask"
+
+    def gradient(self, dy, keep, p):
+        dx = super().gradient(dy, keep, p)
+        if dy.ndim == 4:
+            dx[:, 65_535:] = 0
+        return dx
+
+
+class GradientScaleIsAHalf(Kernel):
+    caught_by = "grad.gain"
+    dtypes = ("float16",)
+
+    def gradient(self, dy, keep, p):
+        return dy * keep * np.float16(self.scale(p))
+
+
+class SmallGradientsAreFlushed(Kernel):
+    caught_by = "grad.subnormals"
+    observation = "flushed to zero"
+    dtypes = ("float16",)
+
+    def gradient(self, dy, keep, p):
+        return super().gradient(dy, keep & (np.abs(dy) >= 2**-14), p)

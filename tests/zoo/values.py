@@ -191,3 +191,30 @@ class ScaleTableHasOneWrongEntry(Kernel):
 
     def scale(self, p):
         return super().scale(p) * (1.01 if 0.42 <= p < 0.46 else 1)
+
+
+class StoreTruncates(Kernel):
+    caught_by = "values.gain"
+    dtypes = ("bfloat16",)
+
+    def output(self, x, keep, p):
+        wide = super().output(x.astype(np.float32), keep, p)
+        return (wide.view(np.uint32) >> 16).astype(np.uint16).view(x.dtype)
+
+
+class ScaleIsABfloat16(Kernel):
+    caught_by = "values.gain"
+    dtypes = ("bfloat16",)
+
+    def output(self, x, keep, p):
+        return x * keep.astype(x.dtype) * x.dtype.type(self.scale(p))
+
+
+class WideRowsPastTheGridAreCopied(Kernel):
+    caught_by = "values.scaled"
+
+    def output(self, x, keep, p):
+        y = super().output(x, keep, p)
+        if x.ndim == 2 and x.shape[1] >= 32:
+            y[65_535:] = x[65_535:]
+        return y

@@ -1,7 +1,8 @@
 """Builds a case's arrays: its values, in its layout, inside guarded storage."""
 
+import zlib
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from math import ceil, floor, log2, prod
 from typing import Any, Literal
 
@@ -22,6 +23,8 @@ _GUARD_VALUE = 7.0
 _ALIGNMENT = 64
 # Large inputs repeat a block. Its length is prime, so that no stride lines up with it.
 _BLOCK = 65_537
+_POOLED_BLOCKS = 66
+"""Enough for every usual large case, of up to 2^22 elements and a few."""
 # Keeps our data independent of a target that feeds the same seed to the same generator.
 _SALT = 0x64726F70
 
@@ -57,38 +60,90 @@ def make_values(shape: Shape, dtype: np.dtype[Any], kind: Values, p: float, *key
     if kind == "ones":
         return np.ones(shape, dtype)
     size = prod(shape)
-    count = min(size, _BLOCK)
-    rng = private_rng(*keys)
-    low, high = _safe_exponents(dtype, p) if kind == "wide" else (-1, 0)
+    values = _draw(min(size, _BLOCK), dtype, kind, _exponents(dtype, kind, p), private_rng(*keys))
+    return (values if size <= _BLOCK else np.resize(values, size)).reshape(shape)
+
+
+def pooled_values(shape: Shape, dtype: np.dtype[Any], kind: Values, p: float, *keys: int) -> Array:
+    """Like `make_values` but read-only: the keys pick a stretch of values that are drawn once."""
+    size, exponents = prod(shape), _exponents(dtype, kind, p)
+    start = zlib.crc32(b"%d " * len(keys) % keys) % _BLOCK
+    if size <= _BLOCK:
+        pool = _short_pool(dtype, kind, exponents)
+    elif size <= (_POOLED_BLOCKS - 1) * _BLOCK:
+        pool = _long_pool(dtype, kind, exponents)
+    else:
+        pool = _repeated(_short_pool(dtype, kind, exponents), size // _BLOCK + 2)
+    return pool[start : start + size].reshape(shape)
+
+
+@lru_cache(32)
+def _short_pool(dtype: np.dtype[Any], kind: Values, exponents: tuple[int, int]) -> Array:
+    ones = kind == "ones"
+    block = np.ones(_BLOCK, dtype) if ones else _draw(_BLOCK, dtype, kind, exponents, private_rng())
+    return _repeated(block, 2)
+
+
+@lru_cache(2)
+def _long_pool(dtype: np.dtype[Any], kind: Values, exponents: tuple[int, int]) -> Array:
+    return _repeated(_short_pool(dtype, kind, exponents), _POOLED_BLOCKS)
+
+
+def _repeated(pool: Array, blocks: int) -> Array:
+    repeated = np.tile(pool[:_BLOCK], blocks)
+    repeated.flags.writeable = False
+    return repeated
+
+
+def _draw(
+    count: int,
+    dtype: np.dtype[Any],
+    kind: Values,
+    exponent_range: tuple[int, int],
+    rng: np.random.Generator,
+) -> Array:
+    low, high = exponent_range
     signed = rng.uniform(-1, 1, count)
     # ldexp is vectorised only for 32-bit exponents.
     exponents = rng.integers(low, high + 1, count).astype(np.int32)
     block = np.ldexp(signed + np.copysign(1, signed), exponents)
     if kind == "zeros":
         block *= rng.random(count) < 0.5
-    values = block.astype(dtype)
-    return (values if count == size else np.resize(values, size)).reshape(shape)
+    values: Array = block.astype(dtype)
+    return values
 
 
-def _safe_exponents(dtype: np.dtype[Any], p: float) -> tuple[int, int]:
+def _exponents(dtype: np.dtype[Any], kind: Values, p: float) -> tuple[int, int]:
+    if kind != "wide":
+        return -1, 0
     info = limits(dtype)
     headroom = -log2(1 - p) if p < 1 else 0
     return ceil(info.minexp + headroom) + 1, floor(info.maxexp - headroom) - 3
 
 
 def lay_out(values: Array, layout: Layout = "contiguous", variant: int = 0) -> Tensor:
-    shape, itemsize = values.shape, values.dtype.itemsize
-    steps = _element_strides(shape, layout, variant)
-    span = 1 + sum((n - 1) * s for n, s in zip(shape, steps, strict=True)) if values.size else 0
+    shape, dtype, itemsize = values.shape, values.dtype, values.itemsize
+    strides, span = _geometry(shape, itemsize, layout, variant)
     start = _GUARD + (1 << variant if layout == "offset" else 0)
-    raw = np.empty((start + span + _GUARD) * itemsize + _ALIGNMENT, np.uint8)
+    count = start + span + _GUARD
+    raw = np.empty(count * itemsize + _ALIGNMENT, np.uint8)
     skew = -raw.ctypes.data % _ALIGNMENT
-    storage = raw[skew : skew + raw.size - _ALIGNMENT].view(values.dtype)
-    bits(storage).fill(_guard_bits(values.dtype))
-    strides = tuple(step * itemsize for step in steps)
-    array: Array = np.ndarray(shape, values.dtype, raw.data, skew + start * itemsize, strides)
+    storage: Array = np.ndarray(count, dtype, raw.data, skew)
+    if layout == "stepped":
+        bits(storage).fill(_guard_bits(dtype))
+    else:
+        storage[:start] = storage[start + span :] = _GUARD_VALUE
+    array: Array = np.ndarray(shape, dtype, raw.data, skew + start * itemsize, strides)
     bits(array)[...] = bits(values)
     return Tensor(array, array.copy() if layout == "broadcast" else values, storage)
+
+
+@lru_cache(1024)
+def _geometry(shape: Shape, itemsize: int, layout: Layout, variant: int) -> tuple[Shape, int]:
+    """The strides in bytes, and the elements from the first to the last."""
+    steps = _element_strides(shape, layout, variant)
+    span = 1 + sum((n - 1) * s for n, s in zip(shape, steps, strict=True)) if all(shape) else 0
+    return tuple(step * itemsize for step in steps), span
 
 
 def _element_strides(shape: Shape, layout: Layout, variant: int) -> list[int]:

@@ -22,9 +22,11 @@ from dropcheck.inputs.tensors import private_rng
 
 
 def _mask_cases(budget: Budget) -> Iterator[Call]:
+    yield strategies.telling(budget, 0.4)
     # At the two outer values of p, any one element is almost surely seen both kept and dropped.
     yield from strategies.every_size(budget, 0.4, 0.9, 0.05)
     yield from strategies.every_p(budget)
+    yield from strategies.long_axes(budget, 0.7)
     yield from strategies.large(budget, 0.7)
 
 
@@ -35,6 +37,7 @@ def _mask_cases(budget: Budget) -> Iterator[Call]:
     weakened_by=["rate_step"],
     follows=["values.scaled"],
     smoke=24,
+    cost=1.8,
 )
 def mask(subject: Subject, case: Call) -> None:
     """dx is the reference's backward under the mask that the forward used, at every size."""
@@ -57,8 +60,9 @@ def _layout_cases(budget: Budget) -> Iterator[Call]:
     cases=Cases(_layout_cases, strategies.any_layout()),
     needs=[REAL_VALUES, OWN_MEMORY],
     weakened_by=["in_place"],
-    follows=["grad.mask", "values.layouts"],
+    follows=["grad.mask", "values.layouts", "values.inputs"],
     smoke=4,
+    cost=0.6,
 )
 def layouts(subject: Subject, case: Call) -> None:
     """dx is right when x or dy is permuted, stepped, offset or broadcast."""
@@ -76,6 +80,7 @@ def layouts(subject: Subject, case: Call) -> None:
     needs=[REAL_VALUES],
     after="mask.any_input",
     follows=["grad.mask"],
+    cost=0.2,
 )
 def zeros(subject: Subject, case: Call) -> None:
     """A kept element passes its gradient on even if its input was zero."""
@@ -110,6 +115,7 @@ def _interleavings(budget: Budget) -> Iterator[Script]:
     weakened_by=["has_eval_mode"],
     follows=["grad.mask", "grad.boundaries"],
     smoke=3,
+    cost=0.7,
 )
 def interleaved(subject: Subject, case: Script) -> None:
     """Each backward uses its own forward's mask, p and mode, whatever ran in between."""
@@ -136,6 +142,7 @@ def _some_sizes(budget: Budget) -> Iterator[Call]:
     cases=Cases(_some_sizes, strategies.calls(), share=0.25),
     follows=["grad.mask", "values.inputs"],
     smoke=2,
+    cost=0.3,
 )
 def twice(subject: Subject, case: Call) -> None:
     """A backward can be run again, on the same dy or another, and is still right."""
@@ -153,6 +160,7 @@ def twice(subject: Subject, case: Call) -> None:
     cases=Cases(_some_sizes, strategies.calls(), share=0.25),
     follows=["grad.mask", "grad.interleaved"],
     smoke=2,
+    cost=0.3,
 )
 def recompute(subject: Subject, case: Call) -> None:
     """dx is right even if the generator was reseeded and used since the forward."""
@@ -189,6 +197,7 @@ def _boundary_cases(budget: Budget) -> Iterator[Call]:
     weakened_by=["accepts_p_one", "has_eval_mode"],
     follows=["grad.mask", "identity.eval", "identity.p_zero", "values.p_one", "values.degenerate"],
     smoke=6,
+    cost=0.3,
 )
 def boundaries(subject: Subject, case: Call) -> None:
     """dx is right in eval mode, at p=0 and p=1, and for empty and 0-d tensors."""

@@ -8,23 +8,14 @@ from msgspec.structs import asdict, replace
 
 from dropcheck.checks.kit import strategies
 from dropcheck.checks.kit.definition import Budget, Cases, check
-from dropcheck.checks.kit.expect import expect_dropout, expect_same_bits, expect_same_mask
+from dropcheck.checks.kit.expect import expect_identity, expect_same_mask
 from dropcheck.checks.kit.needs import REAL_VALUES, trait
 from dropcheck.checks.kit.routines import many_elements, repeat_forward
 from dropcheck.checks.kit.subject import Subject
 from dropcheck.checks.kit.visibility import OWN_MEMORY
-from dropcheck.dtypes import Array
 from dropcheck.inputs.cases import Call, Repeated
 
 _all_values = st.sampled_from(("plain", "wide", "zeros"))
-
-
-def _expect_identity(subject: Subject, case: Call, x: Array, y: Array) -> None:
-    scaled = subject.traits.scaling == "downscale" and case.p > 0
-    if scaled or subject.traits.probe_only:
-        expect_dropout(subject, x, y, np.ones(x.shape, np.bool_), case.p, False, "y")
-    else:
-        expect_same_bits(x, y, "not-identity", "y", "is not the input, bit for bit")
 
 
 def _identity_cases(budget: Budget, p: float, training: bool) -> Iterator[Call]:
@@ -43,11 +34,12 @@ def _identity_cases(budget: Budget, p: float, training: bool) -> Iterator[Call]:
         share=0.5,
     ),
     smoke=8,
+    cost=0.1,
 )
 def p_zero(subject: Subject, case: Call) -> None:
     """At p=0, training mode returns the input bit for bit."""
     done = subject.start(case)
-    _expect_identity(subject, case, done.x.values, done.y)
+    expect_identity(subject, done.x.values, done.y, case.p)
 
 
 def _eval_cases(budget: Budget) -> Iterator[Call]:
@@ -66,6 +58,7 @@ def _eval_cases(budget: Budget) -> Iterator[Call]:
     weakened_by=["accepts_p_one"],
     follows=["identity.p_zero", "values.scaled"],
     smoke=8,
+    cost=0.3,
 )
 def eval_mode(subject: Subject, case: Call) -> None:
     """Eval mode returns the input bit for bit, or times 1-p if the target scales down."""
@@ -74,13 +67,15 @@ def eval_mode(subject: Subject, case: Call) -> None:
     if case.p < 1:
         subject.run(replace(case, training=True))
         done = subject.run(case, 1)
-        _expect_identity(subject, case, done.x.values, done.y)
+        expect_identity(subject, done.x.values, done.y, case.p)
 
 
 def _large_cases(budget: Budget) -> Iterator[Repeated]:
     for p, training in (0.0, True), (0.3, False):
         for cases in strategies.large, strategies.large_layouts:
             yield from (Repeated(**asdict(call)) for call in cases(budget, p, training=training))
+    for call in strategies.long_axes(budget, 0.3, up_to=1 << 20, training=False):
+        yield Repeated(**asdict(call))
     yield many_elements(budget, 0.0)
 
 
@@ -89,11 +84,12 @@ def _large_cases(budget: Budget) -> Iterator[Repeated]:
     reason="`rand > p` drops an element at p=0 only when a draw is exactly 0: once in 2^24.",
     cases=Cases(_large_cases),
     follows=["identity.p_zero", "identity.eval"],
+    cost=0.5,
 )
 def large(subject: Subject, case: Repeated) -> None:
     """The identity also holds on large tensors, and over tens of millions of elements."""
     for x, y in repeat_forward(subject, case):
-        _expect_identity(subject, case, x, y)
+        expect_identity(subject, x, y, case.p)
 
 
 def _switched_off(budget: Budget) -> Iterator[Call]:
@@ -113,6 +109,7 @@ def _mode(case: Call) -> str:
     after="seed.repeat",
     follows=["identity.p_zero", "identity.eval"],
     per_dtype=False,
+    cost=0,
 )
 def rng(subject: Subject, case: Call) -> str:
     """A call at p=0 or in eval mode consumes no random numbers."""
@@ -131,6 +128,7 @@ def rng(subject: Subject, case: Call) -> str:
     cases=Cases(_switched_off),
     needs=[REAL_VALUES, OWN_MEMORY],
     per_dtype=False,
+    cost=0,
 )
 def copy(subject: Subject, case: Call) -> str:
     """Whether p=0 and eval mode return the input's own memory, as seen through the adapter."""

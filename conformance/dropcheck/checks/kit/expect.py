@@ -1,7 +1,7 @@
 """Comparisons with the reference that say what was expected and what came."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from math import ceil, floor
 from typing import Any
 
@@ -9,14 +9,15 @@ import numpy as np
 
 from dropcheck import reference
 from dropcheck.adapter.traits import DEFAULT_RATE_STEP, Shape, Traits
-from dropcheck.checks.kit import alpha
+from dropcheck.checks.kit import alpha, hints
 from dropcheck.checks.kit.outcomes import Violation
 from dropcheck.checks.kit.subject import Pass, Subject
 from dropcheck.dtypes import Array, Mask, bits, limits
 from dropcheck.inputs.cases import Call
 from dropcheck.inputs.tensors import Tensor, nonzero
 
-_CHUNK = 1 << 20
+_CHUNK = 1 << 17
+_ENOUGH_TO_TELL = 4096
 _FLOAT32_ROUNDING = 2.0**-24
 
 
@@ -49,13 +50,37 @@ def expect_gradient(subject: Subject, done: Pass, dy: Tensor, keep: Mask | None 
 def expect_dropout(
     subject: Subject, source: Array, got: Array, keep: Mask, p: float, training: bool, name: str
 ) -> None:
-    violations = []
-    for scale_p in scale_candidates(subject.traits, p):
-        try:
-            return _compare(subject.traits, source, got, keep, scale_p, training, name)
-        except Violation as violation:
-            violations.append(violation)
-    raise violations[0]
+    traits = subject.traits
+    try:
+        _compare(traits, source, got, keep, p, training, name)
+    except Violation as violation:
+        for rounded_p in scale_candidates(traits, p)[1:]:
+            with suppress(Violation):
+                return _compare(traits, source, got, keep, rounded_p, training, name)
+        violation.hint = _hint(traits, source, got, keep, p, training, name)
+        raise
+
+
+def expect_identity(subject: Subject, x: Array, y: Array, p: float) -> None:
+    """y is what eval mode, or p=0, must give."""
+    traits = subject.traits
+    if traits.probe_only or (traits.scaling == "downscale" and p > 0):
+        expect_dropout(subject, x, y, np.ones(x.shape, np.bool_), p, False, "y")
+    elif not np.array_equal(bits(x), bits(y)):
+        hint = _hint(traits, x, y, nonzero(y), p, False, "y")
+        expect_same_bits(x, y, "not-identity", "y", "is not the input, bit for bit", hint)
+
+
+def _hint(
+    traits: Traits, source: Array, got: Array, keep: Mask, p: float, training: bool, name: str
+) -> str:
+    """A well-known mistake affects the whole tensor, so its start is enough to tell."""
+    x, y, kept = (array.reshape(-1)[:_ENOUGH_TO_TELL] for array in (source, got, keep))
+    allowed = tolerance(source.dtype, p, traits.probe_only)
+    start_is_right = np.allclose(
+        y.astype(float), wanted_values(traits, name, x, kept, p, training).astype(float), allowed, 0
+    )
+    return "" if start_is_right else hints.explain(traits, name, x, y, kept, p, training, allowed)
 
 
 def scale_candidates(traits: Traits, p: float) -> list[float]:
@@ -69,23 +94,31 @@ def scale_candidates(traits: Traits, p: float) -> list[float]:
     return list(dict.fromkeys([p, *(q for q in rounded if q < 1)]))
 
 
+def wanted_values(
+    traits: Traits, name: str, source: Array, keep: Mask, p: float, training: bool
+) -> Array:
+    """The reference's y for the input `source`, or its dx for that gradient."""
+    if not training:
+        return reference.infer(source, p, scaling=traits.scaling)
+    if name == "dx":
+        return reference.backward(source, reference.pack(keep), p, scaling=traits.scaling)
+    return reference.apply_mask(source, keep, p, scaling=traits.scaling)
+
+
 def _compare(
     traits: Traits, source: Array, got: Array, keep: Mask, p: float, training: bool, name: str
 ) -> None:
-    allowed = tolerance(source.dtype, p, traits.probe_only)
     shifted = traits.scaling == "alpha" and name == "y" and training and 0 < p < 1
-    flat = [np.reshape(array, -1) for array in (source, got, keep)]
+    flat = [array.reshape(-1) for array in (source, got, keep)]
     for start in range(0, source.size, _CHUNK):
         x, y, kept = (array[start : start + _CHUNK] for array in flat)
-        if not training:
-            wanted = reference.infer(x, p, scaling=traits.scaling)
-        elif name == "dx":
-            wanted = reference.backward(x, reference.pack(kept), p, scaling=traits.scaling)
-        else:
-            wanted = reference.apply_mask(x, kept, p, scaling=traits.scaling)
-        differ = np.flatnonzero(bits(wanted) != bits(y))
-        if differ.size == 0:
+        wanted = wanted_values(traits, name, x, kept, p, training)
+        # Not bit for bit: a dropped element may be -0 where the reference has +0.
+        unequal = wanted != y if y.itemsize > 2 else _unequal_halves(wanted, y)
+        if not unequal.any():
             continue
+        differ = np.flatnonzero(unequal)
+        allowed = tolerance(source.dtype, p, traits.probe_only)
         want, have = wanted[differ].astype(np.float64), y[differ].astype(np.float64)
         # A sum is only as precise as its terms, which may cancel.
         magnitude = np.abs(want) + 2 * alpha.shift(p) if shifted else np.abs(want)
@@ -94,6 +127,11 @@ def _compare(
             raise _mismatch(name, source.shape, start, wrong, x, y, wanted)
         if source.dtype == np.float64 and not (traits.probe_only or shifted):
             _expect_one_scale(name, wanted, y)
+
+
+def _unequal_halves(wanted: Array, got: Array) -> Mask:
+    """NumPy's own comparison of 16-bit floats is many times slower."""
+    return np.asarray((bits(wanted) != bits(got)) & (nonzero(wanted) | nonzero(got)))
 
 
 def _mismatch(
@@ -113,7 +151,13 @@ def _mismatch(
         f"{element(name, shape, start + int(index))} {problem} for {source}",
         expected=_show(wanted[index]),
         observed=_show(y[index]),
+        facts={"effect": _largest_error(wanted[wrong], y[wrong])} if code == "wrong-value" else {},
     )
+
+
+def _largest_error(wanted: Array, got: Array) -> float:
+    """Relative, and capped so that JSON can hold it."""
+    return min(float(np.max(np.abs(got.astype(float) / wanted.astype(float) - 1))), 1e30)
 
 
 def _expect_one_scale(name: str, wanted: Array, got: Array) -> None:
@@ -129,7 +173,9 @@ def _expect_one_scale(name: str, wanted: Array, got: Array) -> None:
         )
 
 
-def expect_same_bits(wanted: Array, got: Array, code: str, name: str, problem: str) -> None:
+def expect_same_bits(
+    wanted: Array, got: Array, code: str, name: str, problem: str, hint: str = ""
+) -> None:
     differ = bits(wanted) != bits(got)
     if differ.any():
         index = int(np.argmax(differ))
@@ -138,6 +184,7 @@ def expect_same_bits(wanted: Array, got: Array, code: str, name: str, problem: s
             f"{element(name, wanted.shape, index)} {problem}",
             expected=_show(wanted.reshape(-1)[index]),
             observed=_show(got.reshape(-1)[index]),
+            hint=hint,
         )
 
 

@@ -1,6 +1,6 @@
 """Where required checks look: the values that must not be left to luck, and those to draw."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import cycle, product
 from math import prod
 from typing import Any
@@ -36,6 +36,16 @@ _LONG_AXES = tuple(
     for long in range(rank)
 )
 """Each axis in turn is longer than a CUDA block."""
+GRID_LIMIT = 65_535
+_PAST_THE_GRID = (
+    TALL, WIDE, (66_001, 4),
+    (66_001, 2, 2), (2, 66_001, 2), (2, 2, 66_001),
+    (66_001, 2, 1, 2), (1, 66_001, 2, 2), (2, 1, 66_001, 2), (2, 2, 1, 66_001),
+    (66_001, 2, 1, 1, 2), (2, 66_001, 2, 1, 1), (1, 2, 66_001, 2, 1), (1, 1, 2, 66_001, 2),
+    (2, 1, 1, 2, 66_001),
+    (530_001, 2), (66_001, 32), (66_001, 128),
+)  # fmt: skip
+"""Each axis in turn; then eight rows to a block, and rows wide enough for a block each."""
 _VARIED = (67,), (8, 16), (4, 8, 8), (2, 3, 4, 5), (4, 16, 7, 7)
 _LARGE_SHAPES = (
     TALL, WIDE, (2, 66_001, 2), (2, 8, 190, 190), (1024, 1024), ((1 << 20) + 3,), (8, 257, 1024),
@@ -98,6 +108,11 @@ def script(seed: int, *steps: tuple[int, float], **fields: Any) -> Script:
     return Script(seed=seed, calls=made, **fields)
 
 
+def telling(budget: Budget, p: float) -> Call:
+    """A first case in which a plain fault shows whole, and so gets its usual code and hint."""
+    return Call(shape=(67,), p=p, seed=budget.seed())
+
+
 def every_size(budget: Budget, *ps: float, **fields: Any) -> Iterator[Call]:
     """Every residue of every vector width, from small to large."""
     sizes = [*SMALL_SIZES[:17], *budget.some(SMALL_SIZES[17:]), *budget.some(EDGE_SIZES)]
@@ -145,10 +160,20 @@ def big_size(budget: Budget) -> int:
 
 def large(budget: Budget, p: float, up_to: int = 1 << 30, **fields: Any) -> Iterator[Call]:
     """Sizes at which kernels switch to chunks, threads or wider indices."""
-    for shape in _LARGE_SHAPES:
-        call = Call(shape=shape, p=p, seed=budget.seed(), **fields)
-        if call.size <= min(up_to, budget.profile.max_size):
-            yield call
+    return _affordable(budget, _LARGE_SHAPES, p, up_to, **fields)
+
+
+def long_axes(budget: Budget, p: float, up_to: int = 1 << 30, **fields: Any) -> Iterator[Call]:
+    """More indices along one axis than a launch grid has blocks."""
+    return _affordable(budget, _PAST_THE_GRID, p, up_to, **fields)
+
+
+def _affordable(
+    budget: Budget, shapes: Iterable[Shape], p: float, up_to: int, **fields: Any
+) -> Iterator[Call]:
+    for shape in shapes:
+        if prod(shape) <= min(up_to, budget.profile.max_size):
+            yield Call(shape=shape, p=p, seed=budget.seed(), **fields)
 
 
 def large_layouts(budget: Budget, p: float, **fields: Any) -> Iterator[Call]:

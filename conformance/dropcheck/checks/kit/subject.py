@@ -14,7 +14,7 @@ from dropcheck.checks.kit import alpha
 from dropcheck.checks.kit.outcomes import HookError, LeftOut, Violation
 from dropcheck.dtypes import DTYPES, Array, Mask, name_of
 from dropcheck.inputs.cases import Call
-from dropcheck.inputs.tensors import Tensor, lay_out, make_values, nonzero
+from dropcheck.inputs.tensors import Tensor, lay_out, nonzero, pooled_values
 from dropcheck_reports.text import one_line
 
 Forward = Callable[[Array, float, bool], object]
@@ -43,6 +43,7 @@ class Subject:
         dtype: str,
         pulse: Pulse | None = None,
         trace_elsewhere: Trace | None = None,
+        samples: dict[object, Array] | None = None,
     ) -> None:
         self.adapter = adapter
         self.description = description
@@ -50,11 +51,15 @@ class Subject:
         self.dtype = DTYPES[dtype]
         self.pulse = pulse or Pulse()
         self.trace_elsewhere = trace_elsewhere
+        self.samples = {} if samples is None else samples
+        """Large masks, packed, that a worker keeps for the next check that wants them."""
         self._has_limits = self.has("refuses")
         self._refusals: dict[Shape, str | None] = {}
 
     def in_dtype(self, dtype: str) -> "Subject":
-        return Subject(self.adapter, self.description, dtype, self.pulse, self.trace_elsewhere)
+        return Subject(
+            self.adapter, self.description, dtype, self.pulse, self.trace_elsewhere, self.samples
+        )
 
     def has(self, hook: str) -> bool:
         return hook in self.description.hooks
@@ -113,7 +118,7 @@ class Subject:
     def tensor(self, call: Call, turn: int = 0, *, gradient: bool = False) -> Tensor:
         """The call's x, or its dy. Each `turn` has other values."""
         kind = "ones" if self.traits.probe_only else call.values
-        values = make_values(call.shape, self.dtype, kind, call.p, call.seed, turn, int(gradient))
+        values = pooled_values(call.shape, self.dtype, kind, call.p, call.seed, turn, int(gradient))
         if self.traits.scaling == "alpha":
             values = alpha.unambiguous(values)
         return lay_out(values, call.dy_layout if gradient else call.layout, call.variant)

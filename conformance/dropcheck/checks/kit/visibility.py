@@ -1,6 +1,13 @@
-"""Needs of the checks that could not fail if the adapter hid what they look at."""
+"""Needs of the checks that could not fail if a trait hid what they look at."""
 
-from dropcheck.checks.kit.needs import trait
+from dropcheck.adapter.description import Description
+from dropcheck.checks.kit.needs import Obstacle, trait
+
+
+def unshifted(target: Description) -> Obstacle | None:
+    shifts = target.traits.scaling == "alpha"
+    return Obstacle("Alpha dropout adds a constant to every element.") if shifts else None
+
 
 SHOWS_VALUES = trait("mask_only", False, "The fused family judges this target's values.")
 OWN_MEMORY = trait(

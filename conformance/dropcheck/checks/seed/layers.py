@@ -1,10 +1,9 @@
-"""The life of stateful layers, and what they may do to the framework's generator."""
+"""The life of stateful layers."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-import numpy as np
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 from msgspec import Struct
@@ -15,7 +14,6 @@ from dropcheck.checks.kit import strategies
 from dropcheck.checks.kit.definition import Budget, Cases, check
 from dropcheck.checks.kit.expect import during, expect_gradient, expect_same_mask
 from dropcheck.checks.kit.needs import hooks
-from dropcheck.checks.kit.outcomes import Violation
 from dropcheck.checks.kit.routines import expect_plausible
 from dropcheck.checks.kit.statistical import refute_if_gross
 from dropcheck.checks.kit.subject import Pass, Subject
@@ -27,7 +25,7 @@ _ROWS, _FIRST_COLUMNS, _MAX_COLUMNS = 8, 128, 1 << 14
 _layer_ps = st.sampled_from((0.3, 0.7, 0.1, 0.9, 0.5))
 
 
-class Step(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class Action(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     do: Literal["create", "call", "set_p", "switch_mode", "reseed", "grow", "backward"]
     on: Count = 0
     """Which layer, or which earlier call's backward; it wraps round."""
@@ -36,17 +34,17 @@ class Step(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
 
 
 class Life(Case, frozen=True, kw_only=True):
-    """Seed, create one layer with this p, then take the steps."""
+    """Seed, create one layer with this p, then take the actions in `steps`."""
 
     seed: Count
     p: Probability
-    steps: tuple[Step, ...]
+    steps: tuple[Action, ...]
 
     def fitted(self, traits: Traits) -> Self | None:
         steps = tuple(
-            replace(step, p=traits.fit_p(step.p), seed=traits.fit_seed(step.seed))
-            for step in self.steps
-            if traits.has_eval_mode or step.do != "switch_mode"
+            replace(action, p=traits.fit_p(action.p), seed=traits.fit_seed(action.seed))
+            for action in self.steps
+            if traits.has_eval_mode or action.do != "switch_mode"
         )
         return replace(self, seed=traits.fit_seed(self.seed), p=traits.fit_p(self.p), steps=steps)
 
@@ -56,16 +54,16 @@ class Life(Case, frozen=True, kw_only=True):
 
 
 class LayerLives(RuleBasedStateMachine):
-    """Writes a Life step by step. It is run whole at the end, so it replays without Hypothesis."""
+    """Writes a Life, which is run whole at the end, so that it replays without Hypothesis."""
 
     def __init__(self, attempt: Callable[[Case], None]) -> None:
         super().__init__()
         self._attempt = attempt
         self._life: Life | None = None
-        self._steps: list[Step] = []
+        self._actions: list[Action] = []
 
     def _count(self, kind: str) -> int:
-        return sum(step.do == kind for step in self._steps)
+        return sum(action.do == kind for action in self._actions)
 
     def _layer(self, data: st.DataObject) -> int:
         return data.draw(st.integers(0, self._count("create")))
@@ -76,38 +74,38 @@ class LayerLives(RuleBasedStateMachine):
 
     @rule(p=_layer_ps)
     def create(self, p: float) -> None:
-        self._steps.append(Step("create", p=p))
+        self._actions.append(Action("create", p=p))
 
     @rule(data=st.data())
     def call(self, data: st.DataObject) -> None:
-        self._steps.append(Step("call", self._layer(data)))
+        self._actions.append(Action("call", self._layer(data)))
 
     @rule(data=st.data(), p=_layer_ps)
     def change_p(self, data: st.DataObject, p: float) -> None:
-        self._steps.append(Step("set_p", self._layer(data), p))
+        self._actions.append(Action("set_p", self._layer(data), p))
 
     @rule(data=st.data())
     def switch_mode(self, data: st.DataObject) -> None:
-        self._steps.append(Step("switch_mode", self._layer(data)))
+        self._actions.append(Action("switch_mode", self._layer(data)))
 
     @rule(data=st.data(), seed=strategies.seeds)
     def reseed(self, data: st.DataObject, seed: int) -> None:
-        self._steps.append(Step("reseed", self._layer(data), seed=seed))
+        self._actions.append(Action("reseed", self._layer(data), seed=seed))
 
     @rule()
     def grow(self) -> None:
-        self._steps.append(Step("grow"))
+        self._actions.append(Action("grow"))
 
     @precondition(lambda self: self._count("call") > 0)
     @rule(data=st.data())
     def backward(self, data: st.DataObject) -> None:
-        self._steps.append(Step("backward", data.draw(st.integers(0, self._count("call") - 1))))
+        self._actions.append(Action("backward", data.draw(st.integers(0, self._count("call") - 1))))
 
     def teardown(self) -> None:
         if self._life is not None:
-            # A last call on every layer shows what the steps did to it.
-            calls = [Step("call", layer) for layer in range(self._count("create") + 1)]
-            self._attempt(replace(self._life, steps=(*self._steps, *calls)))
+            # A last call on every layer shows what the actions did to it.
+            calls = [Action("call", layer) for layer in range(self._count("create") + 1)]
+            self._attempt(replace(self._life, steps=(*self._actions, *calls)))
 
 
 @dataclass
@@ -118,7 +116,7 @@ class _Layer:
 
 
 class _World:
-    """Takes a Life's steps on the target, and holds each call to what came before."""
+    """Takes a Life's actions on the target, and holds each call to what came before."""
 
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
@@ -127,26 +125,26 @@ class _World:
         self._since_seeding: list[Mask] = []
         self._columns = _FIRST_COLUMNS
 
-    def take(self, step: Step) -> None:
+    def take(self, action: Action) -> None:
         subject = self._subject
-        if step.do == "create":
-            self._layers.append(_Layer(subject.hook("create_layer", step.p), step.p))
+        if action.do == "create":
+            self._layers.append(_Layer(subject.hook("create_layer", action.p), action.p))
             return
-        layer = self._layers[step.on % len(self._layers)]
-        if step.do == "call":
+        layer = self._layers[action.on % len(self._layers)]
+        if action.do == "call":
             self.call(layer)
-        elif step.do == "set_p":
-            subject.guarded("set_p", lambda: layer.handle.set_p(step.p))
-            layer.p = step.p
-        elif step.do == "switch_mode":
+        elif action.do == "set_p":
+            subject.guarded("set_p", lambda: layer.handle.set_p(action.p))
+            layer.p = action.p
+        elif action.do == "switch_mode":
             layer.training = not layer.training
-        elif step.do == "grow":
+        elif action.do == "grow":
             self._columns = min(self._columns * 3 + 1, _MAX_COLUMNS)
-        elif step.do == "reseed":
-            first, second = self._reseed(layer, step.seed), self._reseed(layer, step.seed)
+        elif action.do == "reseed":
+            first, second = self._reseed(layer, action.seed), self._reseed(layer, action.seed)
             expect_same_mask(first, second, "not-repeated", "A live layer ignores the seed")
         elif self._passes and subject.has("backward") and not subject.traits.mask_only:
-            call, done = self._passes.pop(step.on % len(self._passes))
+            call, done = self._passes.pop(action.on % len(self._passes))
             expect_gradient(subject, done, subject.gradient(call))
 
     def call(self, layer: _Layer) -> Mask:
@@ -172,15 +170,30 @@ class _World:
 
 
 def _lives(budget: Budget) -> Iterator[Life]:
-    call, other = Step("call"), Step("call", 1)
+    call, other = Action("call"), Action("call", 1)
     for steps in (
-        (call, Step("create"), call, other),
-        (Step("create"), call, other, call, other),
-        (call, Step("set_p", p=0.8), call),
-        (call, Step("switch_mode"), call, Step("switch_mode"), call),
-        (call, Step("reseed", seed=3), call),
-        (call, Step("grow"), call, Step("grow"), call, Step("backward", 2), Step("backward")),
-        (call, Step("create", p=0.7), other, call, Step("set_p", p=0.1), *[Step("backward")] * 3),
+        (call, Action("create"), call, other),
+        (Action("create"), call, other, call, other),
+        (call, Action("set_p", p=0.8), call),
+        (call, Action("switch_mode"), call, Action("switch_mode"), call),
+        (call, Action("reseed", seed=3), call),
+        (
+            call,
+            Action("grow"),
+            call,
+            Action("grow"),
+            call,
+            Action("backward", 2),
+            Action("backward"),
+        ),
+        (
+            call,
+            Action("create", p=0.7),
+            other,
+            call,
+            Action("set_p", p=0.1),
+            *[Action("backward")] * 3,
+        ),
     ):
         yield Life(seed=budget.seed(), p=0.3, steps=steps)
 
@@ -194,56 +207,13 @@ def _lives(budget: Budget) -> Iterator[Life]:
     per_dtype=False,
     weakened_by=["has_eval_mode"],
     follows=["values.scaled", "identity.eval", "grad.mask", "grad.interleaved", "mask.calls"],
+    cost=0.7,
 )
 def layers(subject: Subject, case: Life) -> None:
     """Layers follow their own p, mode and size, obey the seed, and never rewind each other."""
     subject.seed(case.seed)
     world = _World(subject)
-    world.take(Step("create", p=case.p))
-    for number, step in enumerate(case.steps):
-        with during(f"Step {number} ({step.do})", do=step.do):
-            world.take(step)
-
-
-def _global_draws(subject: Subject, case: Call, seed: int) -> dict[str, bytes]:
-    """Draws from the framework's generator, keyed by what dropout did just before."""
-
-    def draw() -> bytes:
-        return b"".join(np.asarray(subject.hook("draw_global")).tobytes() for _ in range(4))
-
-    subject.seed(seed)
-    draws = {"seeding": draw()}
-    subject.run(case)
-    draws["a forward"] = draw()
-    subject.run(case)
-    draws["a second forward"] = draw()
-    if subject.has("create_layer"):
-        layer = subject.hook("create_layer", case.p)
-        draws["creating a layer"] = draw()
-        subject.run(case, through=lambda x, p, training: layer.forward(x, training))
-        draws["calling a layer"] = draw()
-    return draws
-
-
-@check(
-    "seed.global_rng",
-    reason="Reseeding the shared generator silently changes data shuffling and initialisation.",
-    cases=Cases(lambda budget: (Call(shape=(n,), p=0.3, seed=budget.seed()) for n in (64, 70_001))),
-    needs=[hooks("draw_global")],
-    after="seed.repeat",
-    per_dtype=False,
-)
-def global_rng(subject: Subject, case: Call) -> None:
-    """Using dropout or creating a layer never reseeds or rewinds the framework's generator."""
-    first, again = (_global_draws(subject, case, case.seed) for _ in range(2))
-    other = _global_draws(subject, case, case.seed ^ 1)
-    for index, (event, drawn) in enumerate(first.items()):
-        if drawn != again[event]:
-            problem = "no longer follows the seed"
-        elif drawn == other[event]:
-            problem = "gives the same numbers under any seed"
-        elif drawn in list(first.values())[:index]:
-            problem = "repeats earlier numbers"
-        else:
-            continue
-        raise Violation("reseeded", f"After {event}, the framework's generator {problem}")
+    world.take(Action("create", p=case.p))
+    for number, action in enumerate(case.steps):
+        with during(f"Action {number} ({action.do})", do=action.do):
+            world.take(action)

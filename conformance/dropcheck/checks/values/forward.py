@@ -13,23 +13,22 @@ from dropcheck.checks.kit.expect import during, expect_dropout, expect_output, e
 from dropcheck.checks.kit.needs import REAL_VALUES, trait
 from dropcheck.checks.kit.outcomes import Violation
 from dropcheck.checks.kit.routines import many_elements, repeat_forward
-from dropcheck.checks.kit.statistical import refute_if_gross
 from dropcheck.checks.kit.subject import Subject
 from dropcheck.checks.kit.visibility import OWN_MEMORY
-from dropcheck.dtypes import Array, Mask, bits
+from dropcheck.dtypes import Array
 from dropcheck.inputs.cases import Call, Repeated, Script
 from dropcheck.inputs.tensors import Tensor, nonzero
-from dropcheck.stats.rates import rate_reading
-from dropcheck.stats.readings import Table
 
 _all_values = st.sampled_from(("plain", "wide", "zeros"))
 
 
 def _scaled_cases(budget: Budget) -> Iterator[Call]:
+    yield strategies.telling(budget, 0.3)
     yield from strategies.every_size(budget, 0.3, 0.05)
     yield from strategies.every_p(budget)
     for values in "zeros", "wide":
         yield Call(shape=(8, 515), p=0.3, seed=budget.seed(), values=values)
+    yield from strategies.long_axes(budget, 0.3)
     yield from strategies.large(budget, 0.3)
 
 
@@ -39,6 +38,7 @@ def _scaled_cases(budget: Budget) -> Iterator[Call]:
     cases=Cases(_scaled_cases, strategies.calls(values=_all_values)),
     weakened_by=["rate_step"],
     smoke=16,
+    cost=1.0,
 )
 def scaled(subject: Subject, case: Call) -> None:
     """Each output is zero or the reference's value, in the input's shape and dtype."""
@@ -56,8 +56,9 @@ def _layout_cases(budget: Budget) -> Iterator[Call]:
     cases=Cases(_layout_cases, strategies.any_layout()),
     needs=[REAL_VALUES, OWN_MEMORY],
     weakened_by=["in_place"],
-    follows=["values.scaled"],
+    follows=["values.scaled", "values.inputs"],
     smoke=4,
+    cost=0.3,
 )
 def layouts(subject: Subject, case: Call) -> None:
     """The output is right when the input is permuted, stepped, offset or broadcast."""
@@ -74,6 +75,7 @@ def layouts(subject: Subject, case: Call) -> None:
         )
     ),
     follows=["values.scaled"],
+    cost=0,
 )
 def degenerate(subject: Subject, case: Call) -> None:
     """Empty and 0-d tensors are accepted, and keep their shape and dtype."""
@@ -97,6 +99,7 @@ def _p_one_cases(budget: Budget) -> Iterator[Repeated]:
     needs=[trait("accepts_p_one", True, "The target declares that it refuses p=1.")],
     follows=["values.scaled"],
     smoke=3,
+    cost=1.2,
 )
 def p_one(subject: Subject, case: Repeated) -> None:
     """At p=1 every output is zero."""
@@ -107,7 +110,9 @@ def p_one(subject: Subject, case: Repeated) -> None:
 
 def _expect_untouched(tensor: Tensor, name: str, hook: str, may_write: bool) -> None:
     if not may_write:
-        expect_same_bits(tensor.values, tensor.array, "overwritten", name, f"was changed by {hook}")
+        hint = "If the kernel is meant to work in place, declare the trait in_place=True."
+        problem = f"was changed by {hook}"
+        expect_same_bits(tensor.values, tensor.array, "overwritten", name, problem, hint)
     if tensor.margin_was_written():
         raise Violation("out-of-bounds", f"{hook} wrote to the memory around {name}")
 
@@ -127,6 +132,7 @@ def _input_cases(budget: Budget) -> Iterator[Call]:
     needs=[REAL_VALUES, OWN_MEMORY],
     weakened_by=["in_place"],
     smoke=8,
+    cost=0.6,
 )
 def inputs(subject: Subject, case: Call) -> None:
     """Neither x nor dy is written to, unless declared in place, nor the memory around them."""
@@ -154,6 +160,7 @@ def _output_cases(budget: Budget) -> Iterator[Script]:
     "values.outputs",
     reason="A reused output buffer looks right until something holds on to two results.",
     cases=Cases(_output_cases, strategies.scripts, share=0.25),
+    cost=0.4,
 )
 def outputs(subject: Subject, case: Script) -> None:
     """Later calls leave earlier outputs and gradients as they were."""
@@ -168,46 +175,3 @@ def outputs(subject: Subject, case: Script) -> None:
     for turn, name, array, snapshot in returned:
         with during(f"Call {turn}", case.steps[turn]):
             expect_same_bits(snapshot, array, "overwritten", name, "was changed by a later call")
-
-
-_WINDOW = 1 << 16
-
-
-@check(
-    "values.huge",
-    reason="A 32-bit index overflows there, and the far end goes unwritten or repeats the start.",
-    cases=Cases(lambda budget: [Call(shape=(2**31 + _WINDOW + 3,), p=0.3, seed=budget.seed())]),
-    needs=[
-        REAL_VALUES,
-        trait("max_shapes", False, "`max_shapes` leaves no room for it.", "remove `max_shapes`"),
-    ],
-    follows=["values.scaled"],
-    per_dtype=False,
-    opt_in=True,
-)
-def huge(subject: Subject, case: Call) -> None:
-    """A tensor of more than 2^31 elements is treated like any other."""
-    narrow = [name for name in ("float16", "bfloat16") if name in subject.description.dtypes]
-    subject = subject.in_dtype(narrow[0]) if narrow else subject
-    # Only a few windows hold data, so the rest of the input never needs real memory.
-    x = np.zeros(case.size, subject.dtype)
-    starts = [0, 2**30, 2**31 - _WINDOW, 2**31]
-    windows = [slice(start, start + _WINDOW + 3 * (start == 2**31)) for start in starts]
-    sources = [
-        subject.tensor(Call(shape=x[window].shape, p=case.p, seed=index)).values
-        for index, window in enumerate(windows)
-    ]
-    for window, source in zip(windows, sources, strict=True):
-        bits(x)[window] = bits(source)
-    subject.seed(case.seed)
-    y = subject.forward(x.reshape(case.shape), case.p)[0].reshape(-1)
-    masks: list[Mask] = [subject.kept(y[window], case.p) for window in windows]
-    for window, source, keep in zip(windows, sources, masks, strict=True):
-        with during(f"From element {window.start:,}"):
-            expect_dropout(subject, source, y[window], keep, case.p, True, "y")
-            if not subject.traits.shared_axes:
-                step = subject.traits.rate_step
-                refute_if_gross(rate_reading(int(keep.sum()), keep.size, case.p, step))
-    if not subject.traits.shared_axes:
-        table = Table.of(masks[0], masks[-1][:_WINDOW])
-        refute_if_gross(table.dependence("index-wraps", 1, "Elements 2^31 apart"))

@@ -1,21 +1,22 @@
-"""Inputs outside the range in which all correct kernels agree."""
+"""Precision within the tolerance, and inputs outside the range in which all kernels agree."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from dropcheck import reference
 from dropcheck.adapter.description import Description
-from dropcheck.checks.kit.definition import Budget, Cases, Judge, check
+from dropcheck.checks.kit import gain
+from dropcheck.checks.kit.definition import Cases, check
 from dropcheck.checks.kit.expect import rounding
-from dropcheck.checks.kit.needs import REAL_VALUES, Need, Obstacle
-from dropcheck.checks.kit.outcomes import HookError, Violation
+from dropcheck.checks.kit.fates import describe, fate_of_input, observation, subnormal, survival
+from dropcheck.checks.kit.needs import REAL_VALUES, Obstacle
+from dropcheck.checks.kit.outcomes import HookError, Outcome, Violation
 from dropcheck.checks.kit.routines import small_call
 from dropcheck.checks.kit.subject import Subject
-from dropcheck.dtypes import Array, limits
+from dropcheck.checks.kit.visibility import unshifted
+from dropcheck.dtypes import limits
 from dropcheck.inputs.cases import Call, Case
-from dropcheck.inputs.tensors import lay_out
 
 
 class InvalidP(Case, frozen=True, kw_only=True):
@@ -31,6 +32,7 @@ class InvalidP(Case, frozen=True, kw_only=True):
     cases=Cases(lambda budget: [InvalidP(ps=("-0.1", "1.5", "nan"))]),
     unusual_input=True,
     per_dtype=False,
+    cost=0,
 )
 def invalid_p(subject: Subject, case: InvalidP) -> str:
     """A p below 0, above 1 or NaN is refused with an exception."""
@@ -66,6 +68,7 @@ def _has_float64(target: Description) -> Obstacle | None:
     needs=[REAL_VALUES, _has_float64],
     follows=["values.scaled"],
     per_dtype=False,
+    cost=0,
 )
 def float64_scale(subject: Subject, case: Call) -> str:
     """float64 is scaled at full precision."""
@@ -87,47 +90,22 @@ def float64_scale(subject: Subject, case: Call) -> str:
     return "full precision"
 
 
-def _one_call(budget: Budget) -> Iterator[Call]:
-    yield Call(shape=budget.traits.widen((256,)), p=0.6, seed=1)
+@check(
+    "values.gain",
+    level="advisory",
+    reason="A store that truncates, or a 16-bit scale, biases every activation the same way.",
+    cases=Cases(gain.samples),
+    needs=[REAL_VALUES, unshifted],
+    after="values.scaled",
+    cost=0,
+)
+def mean_gain(subject: Subject, case: gain.Sample) -> Outcome:
+    """On average the output is as large as the reference's, to a fifth of one rounding."""
+    done = subject.start(case)
+    return gain.judge_gain(subject, done, done.x.values, done.y, "y")
 
 
-def _fate(subject: Subject, case: Call, value: float, kept: bool) -> Array | str:
-    """The outputs for kept or dropped inputs of `value`, or else what was raised."""
-    keep = subject.start(case).keep
-    subject.seed(case.seed)
-    x = lay_out(np.full(case.shape, value, subject.dtype))
-    try:
-        y = subject.forward(x.array, case.p)[0]
-    except HookError as error:
-        return f"raises {error.observed}"
-    return np.asarray(y[keep == kept], np.float64)
-
-
-def _describe(fate: Array | str, **tests: Any) -> str:
-    if isinstance(fate, str):
-        return fate
-    names = [name.replace("_", " ") for name, test in tests.items() if np.any(test(fate))]
-    return " or ".join(names) or "nothing to see"
-
-
-def _unshifted(target: Description) -> Obstacle | None:
-    shifts = target.traits.scaling == "alpha"
-    return Obstacle("Alpha dropout adds a constant to every element.") if shifts else None
-
-
-def _observation(check_id: str, reason: str, *needs: Need) -> Callable[[Judge], Judge]:
-    return check(
-        check_id,
-        reason=reason,
-        level="observed",
-        cases=Cases(_one_call),
-        needs=[REAL_VALUES, *needs],
-        after="seed.repeat",
-        unusual_input=True,
-    )
-
-
-@_observation(
+@observation(
     "values.nonfinite",
     "Multiplying by the mask spreads a NaN; selecting hides it.",
 )
@@ -135,37 +113,36 @@ def nonfinite(subject: Subject, case: Call) -> str:
     """What a dropped NaN or Inf becomes."""
     finite = {"0": lambda y: y == 0, "a constant": lambda y: np.isfinite(y) & (y != 0)}
     kinds = {**finite, "NaN": np.isnan, "Inf": np.isinf}
-    nan, inf = (_describe(_fate(subject, case, v, False), **kinds) for v in (np.nan, np.inf))
+    nan, inf = (describe(fate_of_input(subject, case, v, False), **kinds) for v in (np.nan, np.inf))
     return f"both give {nan}" if nan == inf else f"NaN gives {nan}, Inf gives {inf}"
 
 
-@_observation(
+@observation(
     "values.zero_sign",
     "The sign shows in bitwise comparisons, and in a later division.",
-    _unshifted,
+    unshifted,
 )
 def zero_sign(subject: Subject, case: Call) -> str:
     """Which zero a dropped negative input becomes."""
     signs = {"+0": lambda y: ~np.signbit(y), "-0": np.signbit}
-    return _describe(_fate(subject, case, -1.0, False), **signs)
+    return describe(fate_of_input(subject, case, -1.0, False), **signs)
 
 
-@_observation(
+@observation(
     "values.subnormals",
     "Some hardware and fast-math modes flush them to zero.",
-    _unshifted,
+    unshifted,
 )
 def subnormals(subject: Subject, case: Call) -> str:
     """Whether a kept subnormal input survives."""
-    fate = _fate(subject, case, float(limits(subject.dtype).tiny) / 8, True)
-    return _describe(fate, kept=lambda y: y != 0, flushed_to_zero=lambda y: y == 0)
+    return survival(fate_of_input(subject, case, subnormal(subject), True))
 
 
-@_observation(
+@observation(
     "values.overflow",
     "Scaling the largest float16 values overflows in mixed-precision training.",
 )
 def overflow(subject: Subject, case: Call) -> str:
     """What the largest finite input becomes when it is kept."""
-    fate = _fate(subject, case, float(limits(subject.dtype).max), True)
-    return _describe(fate, Inf=np.isinf, NaN=np.isnan, stays_finite=np.isfinite)
+    fate = fate_of_input(subject, case, float(limits(subject.dtype).max), True)
+    return describe(fate, Inf=np.isinf, NaN=np.isnan, stays_finite=np.isfinite)

@@ -1,0 +1,32 @@
+"""What the backward loses within the tolerance, and below the normal range."""
+
+from dropcheck.checks.kit import fates, gain
+from dropcheck.checks.kit.definition import Cases, check
+from dropcheck.checks.kit.needs import REAL_VALUES
+from dropcheck.checks.kit.outcomes import Outcome
+from dropcheck.checks.kit.subject import Subject
+from dropcheck.inputs.cases import Call
+
+
+@check(
+    "grad.gain",
+    level="advisory",
+    reason="A bias of one rounding in each layer compounds on the way back through the network.",
+    cases=Cases(gain.samples),
+    needs=[REAL_VALUES],
+    after="grad.mask",
+    cost=0,
+)
+def mean_gain(subject: Subject, case: gain.Sample) -> Outcome:
+    """On average dx is as large as the reference's, to a fifth of one rounding."""
+    done, dy = subject.start(case), subject.gradient(case)
+    return gain.judge_gain(subject, done, dy.values, subject.backward(done.saved, dy.array), "dx")
+
+
+@fates.observation(
+    "grad.subnormals",
+    "In float16 every gradient below 0.00006 is subnormal, and flushing those stalls training.",
+)
+def subnormals(subject: Subject, case: Call) -> str:
+    """Whether a subnormal gradient of a kept element survives."""
+    return fates.survival(fates.fate_of_gradient(subject, case, fates.subnormal(subject)))
