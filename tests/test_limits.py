@@ -93,7 +93,7 @@ def test_max_shapes_caps_a_whole_run(most):
 
     assert len(kernel.shapes) == most
     unjudged = {check for check, result in results.items() if result.status != "pass"}
-    assert unjudged == ({"values.degenerate"} if most == 1 else set())
+    assert unjudged == ({"values.degenerate", "mask.long_axes"} if most == 1 else set())
     traits = subject_of(kernel).traits
     assert all(f"max_shapes={most}" in CHECKS[check].weakening(traits) for check in results)
 

@@ -2,6 +2,7 @@
 
 from importlib import import_module
 from pathlib import Path
+from pkgutil import iter_modules
 
 FOLDER = Path(__file__).parent
 
@@ -9,7 +10,7 @@ FOLDER = Path(__file__).parent
 def faulty():
     """Each faulty kernel as a target, with the id of the check that should catch it."""
     found = {}
-    for chapter in ("mask", "seed", "grad", "identity", "values", "reach"):
+    for chapter in (module.name for module in iter_modules(__path__)):
         for name, kernel in vars(import_module(f"{__name__}.{chapter}")).items():
             if isinstance(kernel, type) and "caught_by" in vars(kernel):
                 found[f"{FOLDER / chapter}.py:{name}"] = kernel.caught_by

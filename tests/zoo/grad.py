@@ -9,6 +9,7 @@ class VectorPathSkipsTheMask(Kernel):
     """Paddle's old GPU gradient."""
 
     caught_by = "grad.mask"
+    code = "wrong-mask"
 
     def gradient(self, dy, keep, p):
         vectorised = dy.size % 4 == 0 and dy.ctypes.data % 16 == 0 and p < 1
@@ -17,6 +18,7 @@ class VectorPathSkipsTheMask(Kernel):
 
 class LastBitOfOneResidueIsLost(Kernel):
     caught_by = "grad.mask"
+    code = "wrong-mask"
 
     def gradient(self, dy, keep, p):
         keep = keep.copy()
@@ -27,6 +29,7 @@ class LastBitOfOneResidueIsLost(Kernel):
 
 class HalfPrecisionGradientIsUnscaled(Kernel):
     caught_by = "grad.mask"
+    code = "wrong-value"
     dtypes = ("float32", "float16")
 
     def gradient(self, dy, keep, p):
@@ -35,6 +38,7 @@ class HalfPrecisionGradientIsUnscaled(Kernel):
 
 class OneHiddenSizeIsUnscaled(Kernel):
     caught_by = "grad.mask"
+    code = "wrong-value"
 
     def gradient(self, dy, keep, p):
         return super().gradient(dy, keep, 0 if dy.ndim > 1 and dy.shape[-1] == 1280 else p)
@@ -42,6 +46,7 @@ class OneHiddenSizeIsUnscaled(Kernel):
 
 class SecondChunkUsesTheFirstMask(Kernel):
     caught_by = "grad.mask"
+    code = "wrong-mask"
 
     def gradient(self, dy, keep, p):
         first_chunk = keep.reshape(-1)[: 1 << 22]
@@ -50,6 +55,7 @@ class SecondChunkUsesTheFirstMask(Kernel):
 
 class MaskAppliedInMemoryOrder(Kernel):
     caught_by = "grad.layouts"
+    code = "wrong-mask"
 
     def gradient(self, dy, keep, p):
         if dy.ndim == 2 and dy.flags.f_contiguous:
@@ -59,6 +65,7 @@ class MaskAppliedInMemoryOrder(Kernel):
 
 class BroadcastGradientIsAScalar(Kernel):
     caught_by = "grad.layouts"
+    code = "wrong-value"
 
     def gradient(self, dy, keep, p):
         if dy.size and 0 in dy.strides:
@@ -68,6 +75,7 @@ class BroadcastGradientIsAScalar(Kernel):
 
 class MaskReadOffTheOutput(Kernel):
     caught_by = "grad.zeros"
+    code = "wrong-mask"
 
     def forward(self, x, p, training):
         y, saved = super().forward(x, p, training)
@@ -76,6 +84,7 @@ class MaskReadOffTheOutput(Kernel):
 
 class OneMaskBufferForEachShape(Kernel):
     caught_by = "grad.interleaved"
+    code = "wrong-mask"
 
     def __init__(self):
         self.buffers = {}
@@ -88,6 +97,7 @@ class OneMaskBufferForEachShape(Kernel):
 
 class RingOfMasksRunsOut(Kernel):
     caught_by = "grad.interleaved"
+    code = "wrong-mask"
 
     def __init__(self):
         self.ring = {}
@@ -102,6 +112,7 @@ class RingOfMasksRunsOut(Kernel):
 
 class BackwardUsesTheLatestP(Kernel):
     caught_by = "grad.interleaved"
+    code = "wrong-value"
 
     def draw(self, x, p):
         self.p = p
@@ -115,6 +126,7 @@ class BackwardFreesTheMask(Kernel):
     """MXNet's second backward."""
 
     caught_by = "grad.twice"
+    code = "wrong-mask"
 
     def gradient(self, dy, keep, p):
         dx = super().gradient(dy, keep, p)
@@ -124,6 +136,7 @@ class BackwardFreesTheMask(Kernel):
 
 class RegeneratesWithTheCurrentKey(Counter):
     caught_by = "grad.recompute"
+    code = "wrong-mask"
 
     def forward(self, x, p, training):
         offset = self.offset
@@ -137,6 +150,7 @@ class RegeneratesWithTheCurrentKey(Counter):
 
 class EvalGradientIsScaled(Kernel):
     caught_by = "grad.boundaries"
+    code = "wrong-value"
 
     def forward(self, x, p, training):
         y, saved = super().forward(x, p, training)
@@ -145,6 +159,7 @@ class EvalGradientIsScaled(Kernel):
 
 class GradientAtPOneIsNan(Kernel):
     caught_by = "grad.boundaries"
+    code = "not-finite"
 
     def gradient(self, dy, keep, p):
         return dy * keep / np.float32(1 - p)
@@ -152,6 +167,7 @@ class GradientAtPOneIsNan(Kernel):
 
 class LargeMasksShareAWorkspace(Kernel):
     caught_by = "grad.interleaved"
+    code = "wrong-mask"
     workspace = np.empty(0, np.bool_)
 
     def draw(self, x, p):
@@ -166,6 +182,7 @@ class LargeMasksShareAWorkspace(Kernel):
 
 class BackwardFreesALargeMask(Kernel):
     caught_by = "grad.twice"
+    code = "wrong-mask"
 
     def gradient(self, dy, keep, p):
         dx = super().gradient(dy, keep, p)
@@ -175,6 +192,7 @@ class BackwardFreesALargeMask(Kernel):
 
 class OneSizeTierIsUnscaled(Kernel):
     caught_by = "grad.mask"
+    code = "wrong-value"
 
     def gradient(self, dy, keep, p):
         return super().gradient(dy, keep, 0 if dy.size.bit_length() == 20 else p)
@@ -182,6 +200,7 @@ class OneSizeTierIsUnscaled(Kernel):
 
 class OneBlockForEachPlane(Kernel):
     caught_by = "grad.mask"
+    code = "wrong-mask"
 
     def gradient(self, dy, keep, p):
         if dy.ndim == 4:
@@ -191,6 +210,7 @@ class OneBlockForEachPlane(Kernel):
 
 class AnyBroadcastIsOverTheFirstAxis(Kernel):
     caught_by = "grad.layouts"
+    code = "wrong-value"
 
     def gradient(self, dy, keep, p):
         return super().gradient(dy[:1] if 0 in dy.strides else dy, keep, p)
@@ -198,6 +218,7 @@ class AnyBroadcastIsOverTheFirstAxis(Kernel):
 
 class LargeGradientIsTakenToHaveTheInputsOrder(Kernel):
     caught_by = "grad.layouts"
+    code = "wrong-value"
 
     def output(self, x, keep, p):
         self.x_transposed = np.isfortran(x)
@@ -213,6 +234,7 @@ class ForwardRecyclesAMaskThatWasUsedOnce(Kernel):
     """A second backward is right unless a forward came between the two."""
 
     caught_by = "grad.any_order"
+    code = "wrong-mask"
     spent = None
 
     def draw(self, x, p):
@@ -239,6 +261,7 @@ class DroppedContextFreesTheNewestMask(Kernel):
     """Its masks lie on a stack, as if contexts always died youngest first."""
 
     caught_by = "grad.any_order"
+    code = "wrong-mask"
 
     def seed(self, seed):
         super().seed(seed)
@@ -258,6 +281,7 @@ class SecondBackwardRewindsTheGenerator(Kernel):
     """It puts back the state that it found when the first backward began."""
 
     caught_by = "grad.any_order"
+    code = "stream-moved"
 
     def forward(self, x, p, training):
         y, saved = super().forward(x, p, training)
@@ -271,6 +295,7 @@ class SecondBackwardRewindsTheGenerator(Kernel):
 
 class HeadsPastTheGridGetNoGradient(Kernel):
     caught_by = "grad.mask"
+    code = "wrong-mask"
 
     def gradient(self, dy, keep, p):
         dx = super().gradient(dy, keep, p)
@@ -281,6 +306,7 @@ class HeadsPastTheGridGetNoGradient(Kernel):
 
 class GradientScaleIsAHalf(Kernel):
     caught_by = "grad.gain"
+    code = "biased-high"
     dtypes = ("float16",)
 
     def gradient(self, dy, keep, p):

@@ -7,6 +7,7 @@ from .base import Kernel
 
 class PZeroMeansDefault(Kernel):
     caught_by = "identity.p_zero"
+    code = "not-identity"
 
     def forward(self, x, p, training):
         return super().forward(x, p or 0.5 * (x.ndim == 3), training)
@@ -14,6 +15,7 @@ class PZeroMeansDefault(Kernel):
 
 class NegativeZeroIsLost(Kernel):
     caught_by = "identity.p_zero"
+    code = "not-identity"
 
     def identity(self, x):
         return x + np.float32(0)
@@ -21,6 +23,7 @@ class NegativeZeroIsLost(Kernel):
 
 class StridedInputIgnoresEval(Kernel):
     caught_by = "identity.eval"
+    code = "not-identity"
 
     def forward(self, x, p, training):
         return super().forward(x, p, training or not x.flags.c_contiguous)
@@ -28,6 +31,7 @@ class StridedInputIgnoresEval(Kernel):
 
 class EvalScalesUpAndDown(Kernel):
     caught_by = "identity.eval"
+    code = "not-identity"
 
     def forward(self, x, p, training):
         if training or p == 1:
@@ -37,6 +41,7 @@ class EvalScalesUpAndDown(Kernel):
 
 class StrictComparison(Kernel):
     caught_by = "identity.large"
+    code = "not-identity"
 
     def forward(self, x, p, training):
         if training and p == 0:
@@ -46,6 +51,7 @@ class StrictComparison(Kernel):
 
 class LargeCopyIgnoresATranspose(Kernel):
     caught_by = "identity.large"
+    code = "not-identity"
 
     def identity(self, x):
         return x.flatten("A" if x.size >= 1 << 18 else "C").reshape(x.shape)

@@ -7,6 +7,7 @@ from .base import Counter, Kernel
 
 class BatchPastTheGridIsZero(Kernel):
     caught_by = "mask.long_axes"
+    code = "keeps-too-few"
 
     def draw(self, x, p):
         keep = np.array(super().draw(x, p))
@@ -17,6 +18,7 @@ class BatchPastTheGridIsZero(Kernel):
 
 class BlockIndexHasSixteenBits(Kernel):
     caught_by = "mask.long_axes"
+    code = "axis"
 
     def draw(self, x, p):
         keep = super().draw(x, p)
@@ -25,6 +27,7 @@ class BlockIndexHasSixteenBits(Kernel):
 
 class OffsetHasThirtyTwoBits(Counter):
     caught_by = "mask.stream"
+    code = "duplicates"
     profile = "deep"
 
     def forward(self, x, p, training):

@@ -7,6 +7,7 @@ from .base import Kernel, raw
 
 class EpsilonInTheScale(Kernel):
     caught_by = "values.scaled"
+    code = "wrong-value"
 
     def scale(self, p):
         return 1 / (1 - p + 1e-7)
@@ -14,6 +15,7 @@ class EpsilonInTheScale(Kernel):
 
 class ScaleIsClamped(Kernel):
     caught_by = "values.scaled"
+    code = "wrong-value"
 
     def scale(self, p):
         return min(super().scale(p), 500)
@@ -21,6 +23,7 @@ class ScaleIsClamped(Kernel):
 
 class TailIsUnscaled(Kernel):
     caught_by = "values.scaled"
+    code = "wrong-value"
 
     def output(self, x, keep, p):
         y = super().output(x, keep, p).copy()
@@ -31,6 +34,7 @@ class TailIsUnscaled(Kernel):
 
 class DoublesPassThroughFloat32(Kernel):
     caught_by = "values.scaled"
+    code = "lost-precision"
     dtypes = ("float64",)
 
     def output(self, x, keep, p):
@@ -40,6 +44,7 @@ class DoublesPassThroughFloat32(Kernel):
 
 class HalvesArePromoted(Kernel):
     caught_by = "values.scaled"
+    code = "wrong-dtype"
     dtypes = ("float16",)
 
     def output(self, x, keep, p):
@@ -48,6 +53,7 @@ class HalvesArePromoted(Kernel):
 
 class ReadsSteppedInputAsDense(Kernel):
     caught_by = "values.layouts"
+    code = "wrong-value"
 
     def output(self, x, keep, p):
         if x.ndim == 1 and x.strides[0] > x.itemsize:
@@ -57,6 +63,7 @@ class ReadsSteppedInputAsDense(Kernel):
 
 class ScalarComesBackAsVector(Kernel):
     caught_by = "values.degenerate"
+    code = "wrong-shape"
 
     def output(self, x, keep, p):
         return np.atleast_1d(super().output(x, keep, p))
@@ -64,6 +71,7 @@ class ScalarComesBackAsVector(Kernel):
 
 class EmptyInputDividesByZero(Kernel):
     caught_by = "values.degenerate"
+    code = "raised-ZeroDivisionError"
 
     def draw(self, x, p):
         self.blocks_per_element = 1024 // x.size
@@ -72,6 +80,7 @@ class EmptyInputDividesByZero(Kernel):
 
 class NanAtPOne(Kernel):
     caught_by = "values.p_one"
+    code = "not-finite"
 
     def output(self, x, keep, p):
         return x * keep / np.float32(1 - p)
@@ -79,6 +88,7 @@ class NanAtPOne(Kernel):
 
 class UniformCanReachOne(Kernel):
     caught_by = "values.p_one"
+    code = "wrong-value"
 
     def uniform(self, size):
         return super().uniform(size) + np.float32(2**-24)
@@ -89,6 +99,7 @@ class UniformCanReachOne(Kernel):
 
 class ScalesItsInput(Kernel):
     caught_by = "values.inputs"
+    code = "overwritten"
 
     def output(self, x, keep, p):
         y = super().output(x, keep, p)
@@ -99,6 +110,7 @@ class ScalesItsInput(Kernel):
 
 class WritesPastTheEnd(Kernel):
     caught_by = "values.inputs"
+    code = "out-of-bounds"
 
     def output(self, x, keep, p):
         if x.flags.c_contiguous and x.size % 8 == 7:
@@ -108,6 +120,7 @@ class WritesPastTheEnd(Kernel):
 
 class BackwardOverwritesDy(Kernel):
     caught_by = "values.inputs"
+    code = "overwritten"
 
     def gradient(self, dy, keep, p):
         dx = super().gradient(dy, keep, p)
@@ -117,6 +130,7 @@ class BackwardOverwritesDy(Kernel):
 
 class ReusesItsOutputBuffer(Kernel):
     caught_by = "values.outputs"
+    code = "overwritten"
     buffer = np.empty(4096, np.float32)
 
     def output(self, x, keep, p):
@@ -129,6 +143,7 @@ class ReusesItsOutputBuffer(Kernel):
 
 class CountIsAnInt32(Kernel):
     caught_by = "values.huge"
+    code = "keeps-too-few"
 
     def forward(self, x, p, training):
         if np.array(x.size).astype(np.int32) < 0:
@@ -140,6 +155,7 @@ class WalksRawMemoryIfItLooksFlat(Kernel):
     """A unit inner stride is taken for contiguity, which a slice of wider rows breaks."""
 
     caught_by = "values.layouts"
+    code = "wrong-value"
 
     def looks_flat(self, x):
         return x.strides[-1:] == (x.itemsize,) and list(x.strides) == sorted(x.strides)[::-1]
@@ -150,6 +166,7 @@ class WalksRawMemoryIfItLooksFlat(Kernel):
 
 class WalksRawMemoryInFortranOrder(WalksRawMemoryIfItLooksFlat):
     caught_by = "values.layouts"
+    code = "wrong-value"
 
     def looks_flat(self, x):
         return x.ndim > 2 and min(x.shape) > 1 and np.isfortran(x)
@@ -157,6 +174,7 @@ class WalksRawMemoryInFortranOrder(WalksRawMemoryIfItLooksFlat):
 
 class ChecksHalfTheAlignmentItNeeds(Kernel):
     caught_by = "values.layouts"
+    code = "wrong-value"
 
     def output(self, x, keep, p):
         return super().output(np.roll(x, 2) if x.ctypes.data % 16 == 8 else x, keep, p)
@@ -164,6 +182,7 @@ class ChecksHalfTheAlignmentItNeeds(Kernel):
 
 class SequenceAxisIsCapped(Kernel):
     caught_by = "values.scaled"
+    code = "wrong-value"
 
     def output(self, x, keep, p):
         y = super().output(x, keep, p)
@@ -174,6 +193,7 @@ class SequenceAxisIsCapped(Kernel):
 
 class LargeOutputsShareABuffer(Kernel):
     caught_by = "values.outputs"
+    code = "overwritten"
     buffer = np.empty(0)
 
     def output(self, x, keep, p):
@@ -188,6 +208,7 @@ class LargeOutputsShareABuffer(Kernel):
 
 class ScaleTableHasOneWrongEntry(Kernel):
     caught_by = "values.scaled"
+    code = "wrong-value"
 
     def scale(self, p):
         return super().scale(p) * (1.01 if 0.42 <= p < 0.46 else 1)
@@ -195,6 +216,7 @@ class ScaleTableHasOneWrongEntry(Kernel):
 
 class StoreTruncates(Kernel):
     caught_by = "values.gain"
+    code = "biased-low"
     dtypes = ("bfloat16",)
 
     def output(self, x, keep, p):
@@ -204,6 +226,7 @@ class StoreTruncates(Kernel):
 
 class ScaleIsABfloat16(Kernel):
     caught_by = "values.gain"
+    code = "biased-low"
     dtypes = ("bfloat16",)
 
     def output(self, x, keep, p):
@@ -212,6 +235,7 @@ class ScaleIsABfloat16(Kernel):
 
 class WideRowsPastTheGridAreCopied(Kernel):
     caught_by = "values.scaled"
+    code = "wrong-value"
 
     def output(self, x, keep, p):
         y = super().output(x, keep, p)

@@ -34,7 +34,7 @@ def explain(
     if not 0 < p < 1:
         return ""
     if not training:
-        guesses = _in_eval_mode(traits, x, y != 0, p)
+        guesses = _in_eval_mode(traits, name, x, y != 0, p)
     elif name == "dx":
         guesses = _of_gradient(traits, x, keep, y != 0, p)
     else:
@@ -42,15 +42,16 @@ def explain(
     return next((words for guess, words in guesses if np.allclose(y, guess, allowed, 0)), "")
 
 
-def _in_eval_mode(traits: Traits, x: Array, shown: Mask, p: float) -> _Guesses:
+def _in_eval_mode(traits: Traits, name: str, x: Array, shown: Mask, p: float) -> _Guesses:
+    if name == "dx":
+        yield x * shown / (1 - p), "The backward treats an eval-mode call as a training-mode one."
+        return
     if traits.scaling == "downscale":
         yield x, 'Eval mode does not scale. If training does, remove scaling="downscale".'
     yield x * (1 - p), f"Eval mode multiplies by 1-p. If training does not scale, {_DOWNSCALE}."
-    ignored = "The kernel seems to ignore `training`. If it has no eval mode, declare"
-    yield (
-        reference.apply_mask(x, shown, p, scaling=traits.scaling),
-        f"{ignored} has_eval_mode=False.",
-    )
+    in_training = reference.apply_mask(x, shown, p, scaling=traits.scaling)
+    advice = "If it has no eval mode, declare the trait has_eval_mode=False."
+    yield in_training, f"The kernel seems to ignore `training`. {advice}"
 
 
 def _of_gradient(traits: Traits, dy: Array, keep: Mask, shown: Mask, p: float) -> _Guesses:

@@ -38,14 +38,14 @@ _LONG_AXES = tuple(
 """Each axis in turn is longer than a CUDA block."""
 GRID_LIMIT = 65_535
 _PAST_THE_GRID = (
-    TALL, WIDE, (66_001, 4),
+    WIDE, (66_001, 4),
     (66_001, 2, 2), (2, 66_001, 2), (2, 2, 66_001),
     (66_001, 2, 1, 2), (1, 66_001, 2, 2), (2, 1, 66_001, 2), (2, 2, 1, 66_001),
     (66_001, 2, 1, 1, 2), (2, 66_001, 2, 1, 1), (1, 2, 66_001, 2, 1), (1, 1, 2, 66_001, 2),
     (2, 1, 1, 2, 66_001),
     (530_001, 2), (66_001, 32), (66_001, 128),
 )  # fmt: skip
-"""Each axis in turn; then eight rows to a block, and rows wide enough for a block each."""
+"""Each other axis in turn; then eight rows to a block, and rows wide enough for a block each."""
 _VARIED = (67,), (8, 16), (4, 8, 8), (2, 3, 4, 5), (4, 16, 7, 7)
 _LARGE_SHAPES = (
     TALL, WIDE, (2, 66_001, 2), (2, 8, 190, 190), (1024, 1024), ((1 << 20) + 3,), (8, 257, 1024),
@@ -164,8 +164,9 @@ def large(budget: Budget, p: float, up_to: int = 1 << 30, **fields: Any) -> Iter
 
 
 def long_axes(budget: Budget, p: float, up_to: int = 1 << 30, **fields: Any) -> Iterator[Call]:
-    """More indices along one axis than a launch grid has blocks."""
-    return _affordable(budget, _PAST_THE_GRID, p, up_to, **fields)
+    """More indices along one axis than a launch grid has blocks. Any profile affords the first."""
+    yield Call(shape=TALL, p=p, seed=budget.seed(), **fields)
+    yield from _affordable(budget, _PAST_THE_GRID, p, up_to, **fields)
 
 
 def _affordable(
