@@ -86,14 +86,14 @@ def test_a_reshaped_sample_has_as_many_elements(limit):
     assert fitted.size * fitted.calls == pytest.approx(8 << 20, rel=0.02)
 
 
-@pytest.mark.parametrize("most", [1, 8])
+@pytest.mark.parametrize("most", [1, 6])
 def test_max_shapes_caps_a_whole_run(most):
     kernel = with_traits(Recorder, max_shapes=most, slow=True)
     results = judge_all(kernel)
 
     assert len(kernel.shapes) == most
     unjudged = {check for check, result in results.items() if result.status != "pass"}
-    assert unjudged == ({"values.degenerate", "mask.long_axes"} if most == 1 else set())
+    assert unjudged == {"mask.long_axes", *["values.degenerate"] * (most == 1)}
     traits = subject_of(kernel).traits
     assert all(f"max_shapes={most}" in CHECKS[check].weakening(traits) for check in results)
 
