@@ -1,54 +1,103 @@
-"""Times whole runs of the command, with the peak memory of the largest process."""
+"""Times whole runs of the command, in this checkout and in an older one, turn about.
+
+    git worktree add /tmp/older 6c2301d
+    python benchmarks/run_time.py /tmp/older [WORD]
+
+WORD keeps the rows whose names hold it. Rows for torch and JAX run if those are installed.
+"""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-ZOO = Path(__file__).parents[1] / "tests/zoo"
-BROKEN = """
-import os
-from numpy_adapter import MyDropout
+import numpy as np
 
-class Wrong(MyDropout):
-    def forward(self, x, p, training):
-        return super().forward(x[()] * 2, p / 2 if 0 <= p <= 1 else p, True)
+HERE = Path(__file__).resolve().parent
+ROWS = {
+    "starter, default": ["kernels.py:MyDropout"],
+    "starter, default, one job": ["kernels.py:MyDropout", "--jobs=1"],
+    "starter, quick": ["kernels.py:MyDropout", "--profile=quick"],
+    "wrong gradient, -x": ["kernels.py:WrongGradient", "-x"],
+    "wrong scale, -x": ["kernels.py:WrongScale", "-x"],
+    "wrong eval mode, -x": ["kernels.py:WrongEvalMode", "-x"],
+    "torch, four dtypes": ["dropcheck_adapters.torch.targets:Functional"],
+    "jax, quick, cold cache": ["kernels.py:Jitted", "--profile=quick"],
+}
+OWN_CPU = "own CPU time"
 
-class Crashing(MyDropout):
-    def backward(self, saved, dy):
-        os.abort()
-"""
+
+@dataclass
+class Cost:
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+    """The peak of the largest process."""
+    status: int
+
+    def __str__(self):
+        return (
+            f"{self.seconds:6.1f} s, CPU {self.cpu_seconds:5.1f} s, "
+            f"{self.megabytes:4.0f} MB, exit {self.status}"
+        )
 
 
-def dropcheck(*arguments):
-    started = time.perf_counter()
+def dropcheck(checkout, *arguments):
+    packages = (checkout / folder for folder in ("conformance", "adapters", "reports"))
+    variables = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, packages))}
+    variables["JAX_ENABLE_COMPILATION_CACHE"] = "false"
     command = [sys.executable, "-m", "dropcheck", *arguments]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    started = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=variables)
     _, status, usage = os.wait4(process.pid, 0)
-    return time.perf_counter() - started, usage.ru_maxrss / 1024, os.waitstatus_to_exitcode(status)
+    seconds, cpu_seconds = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
+    return Cost(seconds, cpu_seconds, usage.ru_maxrss / 1024, os.waitstatus_to_exitcode(status))
 
 
-def main():
-    dropcheck("init", "numpy_adapter.py")
-    Path("broken.py").write_text(BROKEN)
-    starter = "numpy_adapter.py:MyDropout"
-    runs = [(starter, "default"), (starter, "quick"), (starter, "deep")]
-    runs += [("broken.py:Wrong", "default"), ("broken.py:Crashing", "default")]
-    runs += [(f"{ZOO}/grad.py:SecondChunkUsesTheFirstMask", "default")]
-    runs += [("torch", "default")] if find_spec("torch") else []
-    first = None
-    for target, profile in runs:
-        seconds, megabytes, status = dropcheck("run", target, "--profile", profile, "--seed", "1")
-        first = first or seconds
-        name = target.rpartition(":")[2]
-        print(f"{name}, {profile}: {seconds:.1f} s ({seconds / first:.2f} of the first)", end="")
-        print(f", {megabytes:.0f} MB, exit {status}", flush=True)
+def compare_row(name, older):
+    arguments = ROWS[name]
+    now = dropcheck(HERE.parent, "run", *arguments, "--seed=1")
+    print(f"{name}\n  now    {now}", flush=True)
+    if "jax" not in name and "--jobs=1" not in arguments:  # The older one may have neither.
+        before = dropcheck(older, "run", *arguments, "--seed=1")
+        print(f"  older  {before}: now {before.seconds / now.seconds:.2f} times as fast")
+
+
+def compare_own_cpu(older):
+    print(f"{OWN_CPU}, of all processes, against the starter's hooks")
+    for name, checkout in ("now", HERE.parent), ("older", older):
+        shutil.rmtree("clocks", ignore_errors=True)
+        Path("clocks").mkdir()
+        total = dropcheck(checkout, "run", "kernels.py:Clocked", "--seed=1").cpu_seconds
+        kernel = sum(np.fromfile(path)[0] for path in Path("clocks").iterdir())
+        own = total - kernel
+        print(f"  {name:6} {own:.1f} s against {kernel:.1f} s: {own / kernel:.2f}", flush=True)
+
+
+def main(older, word=""):
+    dropcheck(HERE.parent, "init", "starter.py")
+    shutil.copy(HERE / "run_time_kernels.py", "kernels.py")
+    for checkout in HERE.parent, older:  # Builds the reference, and warms the file cache.
+        dropcheck(checkout, "run", "kernels.py:MyDropout", "--only=values.p_one")
+    absent = [framework for framework in ("torch", "jax") if not find_spec(framework)]
+    for name in ROWS:
+        if word in name and name.partition(",")[0] not in absent:
+            compare_row(name, older)
+    if word in OWN_CPU:
+        compare_own_cpu(older)
 
 
 if __name__ == "__main__":
+    if not 2 <= len(sys.argv) <= 3:
+        sys.exit(__doc__)
+    older_checkout = Path(sys.argv[1]).resolve()
+    if not (older_checkout / "conformance").is_dir():
+        sys.exit(f"{older_checkout} is not a checkout of dropcheck.")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        main()
+        main(older_checkout, *sys.argv[2:])

@@ -1,4 +1,6 @@
 import json
+import os
+import py_compile
 import shlex
 from importlib import metadata
 from pathlib import Path
@@ -98,6 +100,9 @@ def test_broken_seeding_is_one_finding_and_names_itself_elsewhere(cli):
         (GOOD, ["k.py:Good", "--only", "graph.*"], ["No selected check is supported"]),
         (GOOD, ["k.py:Good", "--profile", "fast"], ["Unknown profile", "quick"]),
         (GOOD, ["k.py:Good", "--seed", "-1"], ["out of range"]),
+        (GOOD, ["k.py:Good", "--jobs", "0"], ["out of range"]),
+        (GOOD, ["k.py:Good", "--shard", "3/2"], ["names no shard", "2/4"]),
+        (GOOD, ["k.py:Good", "--shard", "1/2"], ["needs --seed"]),
         (GOOD, ["k.py:Good", "--timeout", "0"], ["out of range"]),
         (GOOD, ["k.py:Good", "--json", "."], ["it is a folder"]),
         (GOOD, ["k.py:Good", "--html", "k.py/page.html"], ["Cannot write"]),
@@ -129,6 +134,16 @@ def test_an_adapter_is_found_in_a_package_and_in_a_file_from_windows(cli):
     assert ran.status == 0
     names = [result.target for result in dropcheck.load("r.json").results]
     assert names == ["pkg.mine:Good", "pkg/mine.py:Good", "my kernel.py:Good"]
+
+
+def test_an_edit_that_keeps_the_size_and_time_of_the_file_is_seen(cli):
+    target = write_adapter("dtypes = ('float32',)")
+    py_compile.compile("kernel.py")
+    before = Path("kernel.py").stat()
+    write_adapter("dtypes = ('float33',)")
+    os.utime("kernel.py", ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    assert "Unknown dtype 'float33'" in cli("run", target).err
 
 
 def test_what_a_kernel_prints_or_raises_cannot_drown_or_drive_the_terminal(cli):

@@ -2,23 +2,19 @@
 
 import mmap
 import os
-from functools import cache
 
 SIZE = 64
-_NAME = slice(8, SIZE)
-
-
-@cache
-def _padded(name: str) -> bytes:
-    return name.encode()[: SIZE - 8].ljust(SIZE - 8)
 
 
 class Pulse:
     def __init__(self, descriptor: int = -1) -> None:
         """Share the open file `descriptor`; by default nobody is listening."""
         self._memory = mmap.mmap(descriptor, SIZE)
-        self._running: list[str] = []
+        self._count = memoryview(self._memory)[:8].cast("Q")
+        """Grows with each beat, and is odd while a hook runs."""
         self._beats = 0
+        self._running: list[str] = []
+        self._named = ""
         self._owner = os.getpid()
 
     def enter(self, hook: str) -> None:
@@ -34,13 +30,16 @@ class Pulse:
     def beat(self) -> None:
         # A slice, because another thread's hook may return at any moment.
         last = self._running[-1:]
-        self._beats += 1
-        self._memory[:] = self._beats.to_bytes(8, "little") + _padded(last[0] if last else "")
+        if last and last[0] != self._named:
+            self._named = last[0]
+            self._memory[8:] = last[0].encode()[: SIZE - 8].ljust(SIZE - 8)
+        self._beats += 2
+        self._count[0] = self._beats + len(last)
 
-    def read(self) -> tuple[bytes, str]:
+    def read(self) -> tuple[int, str]:
         """A value that changes with every beat, and the hook that is running, if any."""
-        state = self._memory[:]
-        return state[:8], state[_NAME].strip(b" \0").decode(errors="replace")
+        count = self._count[0]
+        return count, self._memory[8:].strip().decode(errors="replace") if count % 2 else ""
 
 
 def leave_note(descriptor: int, line: bytes) -> None:

@@ -23,7 +23,7 @@ _UNLOCK = "mend the hang, or raise --timeout"
 class Deaths:
     def __init__(self, description: Description) -> None:
         self._description = description
-        self._hung_hooks: list[str] = []
+        self._hung_hooks: dict[tuple[str, str | None], str] = {}
         """Only from hangs that fail the run, so that giving up can never make it pass."""
 
     def enter(self, cell: Cell, death: Died) -> tuple[Cell, bool]:
@@ -35,7 +35,7 @@ class Deaths:
         version = self._description.traits.version
         match = matching.match(issues, version, check.id, death.code, facts)
         if death.code == "hung" and not (match.issue or check.unusual_input):
-            self._hung_hooks.append(death.hook)
+            self._hung_hooks[cell.check, cell.dtype] = death.hook
         crash = Finding(
             status="warn" if check.unusual_input else "crash",
             code=death.code,
@@ -50,9 +50,13 @@ class Deaths:
         crashes = _with_crash(cell.crashes, crash)
         return replace(cell, crashes=crashes, avoid=avoid, notes=match.notes), skip is not None
 
+    def forget(self, cell: tuple[str, str | None]) -> None:
+        """What became of this attempt at the cell will not be reported."""
+        self._hung_hooks.pop(cell, None)
+
     def obstacle(self, check: Check) -> Obstacle | None:
         """Why the check is not worth trying any more."""
-        for hook, count in Counter(self._hung_hooks).items():
+        for hook, count in Counter(list(self._hung_hooks.values())).items():
             others = tuple(name for name in self._description.hooks if name != hook)
             needs_it = check.obstacle(replace(self._description, hooks=others))
             if needs_it and count >= _MOST_HANGS_IN_A_HOOK:

@@ -1,14 +1,12 @@
 """Runs selected checks over several targets, and assembles the record of a run."""
 
 import platform
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from importlib import metadata
 from typing import Self
-
-from msgspec.structs import replace
 
 from dropcheck.adapter.naming import refer_to
 from dropcheck.checks import CHECKS
@@ -114,19 +112,6 @@ def nothing_supported(reason: str) -> SetupError:
     return SetupError(
         f"No selected check is supported. {reason}", "Select other checks, or add what is missing."
     )
-
-
-def with_unseen(
-    target: Target, expected: Mapping[str, list[str]], results: Iterable[Result]
-) -> Target:
-    """Mark the known issues that should have shown in these results and did not."""
-    own = [result for result in results if result.target == target.name]
-    # A search that ended at a new failure may not have reached the known one.
-    searched = {r.check for r in own if r.status != "unsupported"}
-    searched -= {r.check for r in own if r.unexpected}
-    seen = {f.known_issue.id for result in own for f in result.findings if f.known_issue}
-    unseen = [i for i, checks in expected.items() if i not in seen and searched >= set(checks)]
-    return replace(target, unseen_issues=unseen)
 
 
 def now() -> str:

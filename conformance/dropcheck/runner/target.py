@@ -73,14 +73,6 @@ class Runner:
         premises = {check.premise(self.description) for check in CHECKS.values()}
         return [r for r in self.results if r.unexpected and r.check in premises]
 
-    def expected_issues(self) -> dict[str, list[str]]:
-        """The known issues of this version, each with the checks in which it shows."""
-        return {
-            issue.id: [symptom.check for symptom in issue.symptom]
-            for issue in self.issues
-            if issue.covers(self.target.version)
-        }
-
     def dtypes(self, check: Check) -> list[str | None]:
         return list(self.target.dtypes) if check.per_dtype and self.target.dtypes else [None]
 
@@ -102,10 +94,16 @@ class Runner:
 
     def smoke(self, check: Check, dtype: str | None) -> None:
         """Try a cell's first cases. If one fails, the whole cell would have ended just so."""
-        if (check.id, dtype) not in self._done and not self._unsupported(check, dtype):
-            result = self.judge(replace(self.cell(check, dtype), smoke=True))
-            if result.unexpected:
-                self._done[check.id, dtype] = result
+        key, premise = (check.id, dtype), check.premise(self.description)
+        doubted = any(r.check == premise and r.status in FAILING for r in self.results)
+        if key in self._done or doubted or self.obstacle(check) or self._deaths.obstacle(check):
+            return
+        result = self.judge(replace(self.cell(check, dtype), smoke=True))
+        # A premise takes a whole cell to establish, so that waits until something fails.
+        if result.unexpected and not self._broken_premise(check, dtype):
+            self._done[key] = result
+        else:
+            self._deaths.forget(key)
 
     def cell(self, check: Check, dtype: str | None) -> Cell:
         baseline = self.options.baseline.results if self.options.baseline else ()

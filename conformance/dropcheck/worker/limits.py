@@ -119,9 +119,11 @@ class _Trials:
         step = self._subject.traits.width_multiple
         widths = range(step, call.shape[-1] + 1, step)
         taken = bisect_left(widths, True, key=lambda width: not self._works_at(call, width))
-        # With two rows too, or it is the size that is limited and not the width.
-        if 1 < taken < len(widths) and self._works_at(call, widths[taken - 1], rows=2):
-            widest = widths[taken - 1]
+        if not 1 < taken < len(widths):
+            return ""
+        widest = widths[taken - 1]
+        # Unless two such rows work, it is the size that is limited and not the width.
+        if self._works_at(call, widest, rows=2) and not self._works_at(call, 2 * widest):
             return _hint(f"when the last axis is longer than {widest}", "max_width", widest)
         return ""
 
