@@ -18,6 +18,7 @@ from dropcheck.checks import examine
 from dropcheck.checks.kit.outcomes import LeftOut, Violation
 from dropcheck.checks.kit.routines import trace
 from dropcheck.checks.kit.subject import Subject
+from dropcheck.dtypes import Array
 from dropcheck.errors import SetupError
 from dropcheck.inputs.cases import Call, Case
 from dropcheck.worker import messages
@@ -33,6 +34,7 @@ class Worker:
         self._pipe = pipe
         self._shared_file = shared_file
         self._pulse = Pulse(shared_file)
+        self._samples: dict[object, Array] = {}
 
     def send(self, reply: messages.Reply) -> None:
         self._pipe.send_bytes(msgspec.json.encode(reply))
@@ -72,7 +74,14 @@ class Worker:
 
     def _subject(self, dtype: str | None) -> Subject:
         dtype = dtype or self._description.main_dtype
-        return Subject(self._adapter, self._description, dtype, self._pulse, self._trace_elsewhere)
+        return Subject(
+            self._adapter,
+            self._description,
+            dtype,
+            self._pulse,
+            self._trace_elsewhere,
+            self._samples,
+        )
 
     def _search(self, cell: messages.Cell) -> Search:
         return Search(cell, self._subject(cell.dtype), self._announce)
