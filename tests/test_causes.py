@@ -8,7 +8,7 @@ import pytest
 
 from dropcheck.checks import CHECKS
 from support import judge, subject_of
-from zoo import mask, seed
+from zoo import seed, within
 from zoo.base import Kernel
 
 
@@ -88,7 +88,7 @@ class KeepsTooFew(Kernel):
     ("kernel", "check"),
     [
         (KeepsTooFew, "mask.rate"),
-        (mask.IndexedByAddress, "mask.axes"),
+        (within.IndexedByAddress, "mask.axes"),
         (seed.SeedFoldedInHalf, "seed.distinct"),
     ],
 )
@@ -139,7 +139,7 @@ def test_one_stuck_element_is_the_same_excess_at_any_size(size):
         (FirstIsDropped(), "mask.position", 0.7),
         (Repeats(lambda call: 0), "mask.calls", 1),
         (Repeats(lambda call: call % 750), "mask.stream", 1),
-        (mask.DropsAnExactShare(), "mask.dispersion", 1),
+        (within.DropsAnExactShare(), "mask.dispersion", 1),
     ],
 )
 def test_a_failure_carries_the_size_of_its_effect(kernel, check, effect):

@@ -7,7 +7,7 @@ from dropcheck.checks.kit.sampling import sample
 from dropcheck.inputs.cases import Stream
 from support import judge, subject_of
 from zoo.base import Counter
-from zoo.mask import Packing
+from zoo.meaning import Packing
 
 
 class ReusesItsOutput(Counter):

@@ -11,6 +11,7 @@ from .base import Counter, Framework, Kernel, Layer
 
 class SeedZeroMeansRandom(Kernel):
     caught_by = "seed.repeat"
+    code = "not-repeated"
 
     def seed(self, seed):
         super().seed(seed or None)
@@ -20,6 +21,7 @@ class FastPathIgnoresTheSeed(Kernel):
     """MXNet's MKL path."""
 
     caught_by = "seed.repeat"
+    code = "not-repeated"
     own_stream = np.random.default_rng()
 
     def uniform(self, size):
@@ -28,6 +30,7 @@ class FastPathIgnoresTheSeed(Kernel):
 
 class SeedingKeepsTheBuffer(Kernel):
     caught_by = "seed.repeat"
+    code = "not-repeated"
     spare = np.empty(0, np.float32)
 
     def uniform(self, size):
@@ -38,6 +41,7 @@ class SeedingKeepsTheBuffer(Kernel):
 
 class SameSeedIsSkipped(Kernel):
     caught_by = "seed.repeat"
+    code = "not-repeated"
     last_seed = None
 
     def seed(self, seed):
@@ -47,6 +51,7 @@ class SameSeedIsSkipped(Kernel):
 
 class SeedMixedWithProcessId(Kernel):
     caught_by = "seed.fresh_process"
+    code = "not-repeated"
 
     def seed(self, seed):
         super().seed([seed, os.getpid()])
@@ -54,6 +59,7 @@ class SeedMixedWithProcessId(Kernel):
 
 class SeedFromStringHash(Kernel):
     caught_by = "seed.fresh_process"
+    code = "not-repeated"
 
     def seed(self, seed):
         super().seed(abs(hash(f"dropout {seed}")))
@@ -61,6 +67,7 @@ class SeedFromStringHash(Kernel):
 
 class TopSeedBitIsLost(Kernel):
     caught_by = "seed.independent"
+    code = "dependent"
 
     def seed(self, seed):
         super().seed(seed & 0x7FFFFFFF)
@@ -68,6 +75,7 @@ class TopSeedBitIsLost(Kernel):
 
 class KeyIsSeedPlusCall(Kernel):
     caught_by = "seed.independent"
+    code = "dependent"
     spacing = 1
 
     def uniform(self, size):
@@ -76,11 +84,13 @@ class KeyIsSeedPlusCall(Kernel):
 
 class KeysOverlapAfterAThousandCalls(KeyIsSeedPlusCall):
     caught_by = "seed.independent"
+    code = "dependent"
     spacing = 1000
 
 
 class SeedIsAnOffset(Counter):
     caught_by = "seed.independent"
+    code = "dependent"
 
     def seed(self, seed):
         super().seed(0)
@@ -89,6 +99,7 @@ class SeedIsAnOffset(Counter):
 
 class SeedFoldedInHalf(Kernel):
     caught_by = "seed.distinct"
+    code = "duplicates"
 
     def seed(self, seed):
         super().seed((seed ^ seed >> 16) & 0xFFFF)
@@ -98,6 +109,7 @@ class ThresholdLagsOneCall(Kernel):
     """The scale follows p at once; the threshold is the previous call's."""
 
     caught_by = "seed.change_p"
+    code = "keeps-too-many"
 
     def draw(self, x, p):
         stale, self.p = self.p if self.calls else p, p
@@ -106,6 +118,7 @@ class ThresholdLagsOneCall(Kernel):
 
 class RestoreSharesTheState(Framework):
     caught_by = "seed.state"
+    code = "not-restored"
 
     def set_rng_state(self, state):
         self.rng = state
@@ -113,6 +126,7 @@ class RestoreSharesTheState(Framework):
 
 class BackwardRewindsTheStream(Counter):
     caught_by = "seed.backward"
+    code = "stream-moved"
 
     def forward(self, x, p, training):
         y, saved = super().forward(x, p, training)
@@ -127,6 +141,7 @@ class RacesOnTheOffset(Counter):
     """cuDNN's shared state under concurrent streams."""
 
     caught_by = "seed.concurrent"
+    code = "dependent"
     traits: ClassVar = {"thread_safe": True}
 
     def uniform(self, size):
@@ -138,6 +153,7 @@ class RacesOnTheOffset(Counter):
 
 class NewLayerRewindsTheOthers(Framework):
     caught_by = "seed.layers"
+    code = "rewound"
 
     def create_layer(self, p):
         self.seed(self.last_seed)
@@ -146,6 +162,7 @@ class NewLayerRewindsTheOthers(Framework):
 
 class LayerIgnoresLaterP(Framework):
     caught_by = "seed.layers"
+    code = "wrong-value"
 
     def create_layer(self, p):
         layer = Layer(self, p)
@@ -166,6 +183,7 @@ class LayerSizedOnce(Layer):
 
 class MaskBufferSizedOnce(Framework):
     caught_by = "seed.layers"
+    code = "wrong-mask"
 
     def create_layer(self, p):
         return LayerSizedOnce(self, p)
@@ -173,6 +191,7 @@ class MaskBufferSizedOnce(Framework):
 
 class NewLayerReseedsTheFramework(Framework):
     caught_by = "seed.global_rng"
+    code = "reseeded"
 
     def seed(self, seed):
         super().seed(seed)
@@ -188,6 +207,7 @@ class NewLayerReseedsTheFramework(Framework):
 
 class LargeTensorWorkersTakeTheNextSeeds(Kernel):
     caught_by = "seed.independent"
+    code = "dependent"
 
     def uniform(self, size):
         if size < 1 << 19:
@@ -198,6 +218,7 @@ class LargeTensorWorkersTakeTheNextSeeds(Kernel):
 
 class SeedTimesTenThousandPlusCall(Kernel):
     caught_by = "seed.independent"
+    code = "dependent"
 
     def uniform(self, size):
         return np.random.default_rng(self.last_seed * 10_000 + self.calls).random(size)
@@ -205,6 +226,7 @@ class SeedTimesTenThousandPlusCall(Kernel):
 
 class LargeBackwardRewinds(Counter):
     caught_by = "seed.backward"
+    code = "stream-moved"
 
     def output(self, x, keep, p):
         if x.size >= 1 << 20:
