@@ -107,7 +107,7 @@ class TorchAdapter(TorchState):
         x.add_(leaf)
         return leaf
 
-    def _packed_mask(self, shape: tuple[int, ...], dtype: np.dtype[Any], p: float) -> Array:
+    def _packed_mask(self, shape: tuple[int, ...], dtype: np.dtype[Any], p: float) -> Any:
         ones = torch.ones(shape, dtype=view(np.empty(0, dtype)).dtype, device=self.device)
         self._leaf(ones)
         return pack_nonzero(self.function(ones, p, True))

@@ -85,7 +85,8 @@ class Gpu:
         self.stream = self._device.create_stream()
         self.name: str = self._device.name
         self.multiprocessors: int = self._device.properties.multiprocessor_count
-        self._kernel = functools.cache(compile_kernels(f"sm_{self._device.arch}").get_kernel)
+        arch = f"sm_{self._device.arch}"
+        self._kernel = functools.cache(lambda name: compile_kernels(arch).get_kernel(name))
         # A statistical check asks for thousands of masks of one size.
         self.ones = functools.lru_cache(1)(lambda count, dtype: self.upload(np.ones(count, dtype)))
 
