@@ -91,6 +91,7 @@ def test_the_packed_mask_is_the_forwards(shape, dtype):
         packed = adapter.packed_mask(shape, dtype, 0.4)
         np.testing.assert_array_equal(packed, np.packbits(keep, bitorder="little"), strict=True)
     assert wrap(dropout).packed_mask is None
+    assert wrap(torch.alpha_dropout, device=STAND_IN, scaling="alpha").packed_mask is None
 
 
 def test_timing_waits_on_the_chosen_stand_in_device(monkeypatch):

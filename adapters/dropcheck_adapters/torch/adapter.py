@@ -84,7 +84,9 @@ class TorchAdapter(TorchState):
 
     def use_device(self, device: str) -> None:
         super().use_device(device)
-        self.packed_mask = None if self.device == "cpu" else self._packed_mask
+        # Alpha dropout's dropped elements are not zeros.
+        packs = self.device != "cpu" and self.traits.get("scaling") != "alpha"
+        self.packed_mask = self._packed_mask if packs else None
 
     def forward(self, x: Array, p: float, training: bool) -> tuple[Array, Saved]:
         return self.run(self.function, x, p, training)
