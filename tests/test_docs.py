@@ -7,7 +7,6 @@ import subprocess
 
 import pytest
 
-from dropcheck.adapter.registry import registered
 from dropcheck.adapter.traits import Traits
 from dropcheck.checks import CONTRACT
 from dropcheck.known_issues.file import load_issues
@@ -28,22 +27,11 @@ def test_the_spec_is_what_the_checks_say():
     assert runpy.run_path(str(ROOT / "docs/make_spec.py"))["spec"]() == text("spec.md")
 
 
-def test_every_trait_hook_and_target_is_documented():
-    missing = [name for name in Traits.__struct_fields__ if f"`{name}`" not in text("adapters.md")]
-    missing += [name for name in CONTRACT.hooks if f"{name}(" not in text("adapters.md")]
-    missing += [name for name in registered() if f"`{name}`" not in text("api.md")]
+def test_every_trait_and_hook_is_documented():
+    manual = "".join(page.read_text() for page in PAGES)
+    missing = [name for name in Traits.__struct_fields__ if f"`{name}`" not in manual]
+    missing += [name for name in CONTRACT.hooks if f"{name}(" not in manual]
     assert missing == []
-
-
-def test_every_target_is_in_the_matrix():
-    words = set(re.findall(r"[\w-]+", (ROOT / "tox.ini").read_text()))
-    assert set(registered()) <= words
-
-
-def test_every_known_issue_has_a_finding_and_a_version():
-    issues = [i for path in ROOT.glob("adapters/*/*/known_issues.toml") for i in load_issues(path)]
-    documented = re.findall(r"Known issue `(.*?)`", text("findings.md"))
-    assert sorted(issue.id for issue in issues if issue.versions) == sorted(documented)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

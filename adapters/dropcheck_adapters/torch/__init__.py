@@ -1,6 +1,11 @@
-"""PyTorch. The two functions here turn a user's own kernel into an adapter."""
+"""PyTorch. The functions here turn a user's own kernel into an adapter."""
 
 from dropcheck_adapters.torch.adapter import wrap
-from dropcheck_adapters.torch.fused import wrap_attention
+from dropcheck_adapters.torch.fused import (
+    wrap_attention,
+    wrap_bias_dropout_add,
+    wrap_dropout_add_norm,
+    wrap_fused,
+)
 
-__all__ = ["wrap", "wrap_attention"]
+__all__ = ["wrap", "wrap_attention", "wrap_bias_dropout_add", "wrap_dropout_add_norm", "wrap_fused"]

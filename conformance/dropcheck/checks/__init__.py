@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from dropcheck.adapter import Benchmarkable, Limited, Movable
 from dropcheck.adapter.description import Contract, Description, describe, hooks_of
+from dropcheck.adapter.limits import with_limits
 from dropcheck.checks.kit.definition import REGISTRY, Check
 from dropcheck.checks.kit.family import Family
 
@@ -48,4 +49,4 @@ def examine(adapter: object) -> tuple[object, Description]:
             adapter = family.prepare(adapter)
     description = describe(adapter, CONTRACT)
     premises = [f.premise for f in FAMILIES if f.premise and f.entry_hook in description.hooks]
-    return adapter, replace(description, premise=next(iter(premises), None))
+    return adapter, with_limits(adapter, replace(description, premise=next(iter(premises), None)))

@@ -36,6 +36,8 @@ class Budget:
     rng: np.random.Generator
     adapter: Any = None
     """Only to read what it declares, such as its fused op: making cases calls no hook."""
+    run_seed: int = 0
+    """For the few samples that several checks share. Everything else comes from `rng`."""
 
     def seed(self) -> int:
         return int(self.rng.integers(1 << 32))
@@ -90,7 +92,13 @@ class Check:
     """The statistic behind a statistical check. Such cases are capped and never shrink."""
 
     def summary(self) -> record.Check:
-        return record.Check(id=self.id, level=self.level, rule=self.rule, reason=self.reason)
+        return record.Check(
+            id=self.id,
+            level=self.level,
+            rule=self.rule,
+            reason=self.reason,
+            follows=list(self.follows),
+        )
 
     def parse(self, recorded: object) -> Case:
         try:

@@ -8,7 +8,15 @@ from dropcheck.adapter.description import hooks_of
 from dropcheck.checks.kit.definition import Check
 from dropcheck.checks.kit.needs import Need, kind
 
-NARROWER_INPUTS = ("layouts", "ranks", "p_values", "max_width", "width_multiple", "max_shapes")
+NARROWER_INPUTS = (
+    "layouts",
+    "ranks",
+    "p_values",
+    "max_width",
+    "width_multiple",
+    "max_shapes",
+    "refused_shapes",
+)
 """The traits that leave out some of a dropout kernel's inputs."""
 
 

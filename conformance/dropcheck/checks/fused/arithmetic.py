@@ -1,0 +1,240 @@
+"""Outputs and gradients equal the formula's."""
+
+from collections.abc import Iterator
+from itertools import cycle, product
+
+import numpy as np
+from msgspec.structs import replace
+
+from dropcheck.adapter.description import Description
+from dropcheck.adapter.traits import LAYOUTS
+from dropcheck.checks.kit.definition import Budget, Cases, check
+from dropcheck.checks.kit.expect import expect_same_bits
+from dropcheck.checks.kit.fused.cases import FusedCall
+from dropcheck.checks.kit.fused.expect import expect_formula, expect_same_masks, remarks
+from dropcheck.checks.kit.fused.plans import FUSED_BACKWARD, calls, drawn_calls
+from dropcheck.checks.kit.fused.problems import cost, problems
+from dropcheck.checks.kit.fused.rig import Backward, Forward, Rig
+from dropcheck.checks.kit.needs import Obstacle, trait
+from dropcheck.checks.kit.outcomes import Outcome, Violation
+from dropcheck.checks.kit.subject import Subject
+from dropcheck.inputs.tensors import VARIANTS
+
+_CHEAP = 1 << 17
+
+
+def _judge(subject: Subject, case: FusedCall, output: bool, gradients: bool) -> Outcome:
+    rig = Rig(subject)
+    (keep,) = rig.masks(case.seed, [case])
+    subject.seed(case.seed)
+    done = rig.forward(case)
+    try:
+        if output:
+            expect_formula(rig, done, keep)
+        if gradients and subject.has("fused_backward"):
+            expect_formula(rig, done, keep, rig.backward(done))
+    except Violation:
+        # The mask was read in other calls, so the arithmetic is to blame only if it repeats.
+        (again,), problem = rig.masks(case.seed, [case]), "The same seed gave a new mask"
+        expect_same_masks(rig.op, (keep, again), ("first", "again"), "not-repeated", problem)
+        raise
+    return remarks(rig)
+
+
+def _telling_magnitude(budget: Budget) -> float:
+    """A running maximum matters only on large scores, and a norm's eps only on small values."""
+    return 2 if budget.traits.fused == "attention" else 2**-7
+
+
+def _formula_cases(budget: Budget) -> Iterator[FusedCall]:
+    small = [problem for problem in problems(budget, 0) if cost(problem) < _CHEAP]
+    small = small or problems(budget, 0)[:1]
+    yield from calls(budget, small, [0.0])
+    yield from calls(budget, small[:2], [0.0], magnitude=_telling_magnitude(budget))
+
+
+@check(
+    "fused.formula",
+    reason="If it is wrong with nothing dropped, the fault is in the formula or a declared option.",
+    cases=Cases(_formula_cases),
+    priority=3,
+    smoke=3,
+    cost=0.1,
+)
+def formula(subject: Subject, case: FusedCall) -> Outcome:
+    """At p=0 the output is the formula's, under each declared feature."""
+    try:
+        return _judge(subject, case, output=True, gradients=False)
+    except Violation as violation:
+        if violation.code == "wrong-value":
+            blame = "At p=0 nothing is dropped, so the formula or a declared option is wrong."
+            violation.args = (f"{violation} {blame}",)
+        raise
+
+
+def _everywhere(budget: Budget) -> Iterator[FusedCall]:
+    posed = problems(budget)
+    yield from calls(budget, posed)
+    yield from calls(budget, posed[1:2] * 4, (0.001, 0.02, 0.95, 0.99))
+    yield from calls(budget, posed[:4], magnitude=_telling_magnitude(budget))
+
+
+@check(
+    "fused.output",
+    reason="Dropout in the wrong place, or on the wrong operand, still looks like dropout.",
+    cases=Cases(_everywhere, drawn_calls, share=0.4),
+    weakened_by=["rate_step"],
+    after="seed.repeat",
+    priority=2,
+    smoke=3,
+    cost=4,
+)
+def output(subject: Subject, case: FusedCall) -> Outcome:
+    """Every output is the formula's, under the mask that the same seed shows on probe operands."""
+    return _judge(subject, case, output=True, gradients=False)
+
+
+def _gradient_cases(budget: Budget) -> Iterator[FusedCall]:
+    yield from _everywhere(budget)
+    if budget.traits.fused != "attention":
+        yield from calls(budget, problems(budget, 0.3), sparse_dy=True)
+
+
+@check(
+    "fused.gradients",
+    reason="Each gradient has code of its own, and each must apply the mask and the scale.",
+    cases=Cases(_gradient_cases, drawn_calls, share=0.4),
+    needs=[FUSED_BACKWARD],
+    weakened_by=["rate_step"],
+    after="seed.repeat",
+    follows=["fused.output", "fused.backward_masks", "fused.p_zero"],
+    smoke=3,
+    cost=6,
+)
+def gradients(subject: Subject, case: FusedCall) -> Outcome:
+    """Every operand's gradient is the formula's, under the forward's mask."""
+    return _judge(subject, case, output=False, gradients=True)
+
+
+@check(
+    "fused.p_zero",
+    reason="Kernels have a path of their own for no dropout, and models are compared on it.",
+    cases=Cases(lambda budget: calls(budget, problems(budget, 0.5), [0.0])),
+    priority=2,
+    cost=2,
+)
+def p_zero(subject: Subject, case: FusedCall) -> Outcome:
+    """At p=0 the outputs and gradients are those of the op without dropout, at any shape."""
+    return _judge(subject, case, output=True, gradients=True)
+
+
+@check(
+    "fused.eval",
+    reason="An ignored train/eval switch is the most common dropout bug in public trackers.",
+    cases=Cases(lambda budget: calls(budget, problems(budget, 0.5), (0.4, 0.9, 1), training=False)),
+    needs=[trait("has_eval_mode", True, "The target declares that it has no eval mode.")],
+    follows=["fused.p_zero"],
+    smoke=2,
+)
+def eval_mode(subject: Subject, case: FusedCall) -> Outcome:
+    """In eval mode the outputs and gradients are those of the op without dropout, at any p."""
+    return _judge(subject, case, output=True, gradients=True)
+
+
+@check(
+    "fused.p_one",
+    reason="The scale 1/(1-p) is infinite there, and infinity times zero is NaN.",
+    cases=Cases(lambda budget: calls(budget, problems(budget, 0)[:9], [1.0])),
+    needs=[trait("accepts_p_one", True, "The target declares that it refuses p=1.")],
+    follows=["values.p_one", "fused.output"],
+    cost=0.3,
+)
+def p_one(subject: Subject, case: FusedCall) -> Outcome:
+    """At p=1 the outputs and gradients are the formula's with everything dropped."""
+    return _judge(subject, case, output=True, gradients=True)
+
+
+def _strided_cases(budget: Budget) -> Iterator[FusedCall]:
+    posed = [problem for problem in problems(budget, 0) if cost(problem) < 4 * _CHEAP][:12]
+    posed = posed or problems(budget, 0)[:1]
+    plain = list(calls(budget, posed))
+    # Swapping the two middle axes is how attention's operands come out of a projection.
+    for call, (layout, variant) in zip(
+        cycle(plain[:2]), product(LAYOUTS[1:], range(VARIANTS)[::-1])
+    ):
+        yield replace(call, layout=layout, variant=variant)
+    # One at a time, since a kernel may take one operand's strides for another's.
+    for index, call in enumerate(plain):
+        names = [*budget.adapter.fused_op.operands(call.problem), "dy"]
+        forms = [("permuted", 3), ("stepped", 1), ("stepped", 0), ("permuted", 2), ("offset", 0)]
+        pairs = list(product(names, forms))
+        for name, (layout, variant) in pairs if index == 0 else budget.some(pairs)[index % 2 :: 2]:
+            yield replace(call, layout=layout, variant=variant, strided=name)
+
+
+def _gets_its_own_arrays(target: Description) -> Obstacle | None:
+    reason = "The kernel gets dense copies, so this could not fail."
+    return Obstacle(reason) if target.traits.dense_copies else None
+
+
+def _takes_strides(target: Description) -> Obstacle | None:
+    dense_only = set(target.traits.layouts) == {"contiguous"}
+    return Obstacle("The target takes only contiguous operands.") if dense_only else None
+
+
+@check(
+    "fused.layouts",
+    reason="q, k and v are usually views of one projection, and dy is often broadcast.",
+    cases=Cases(_strided_cases),
+    needs=[_gets_its_own_arrays, _takes_strides],
+    weakened_by=["in_place"],
+    after="seed.repeat",
+    follows=["fused.output", "fused.gradients"],
+    cost=3,
+)
+def layouts(subject: Subject, case: FusedCall) -> Outcome:
+    """Outputs and gradients are right when any operand, or dy, is permuted, stepped or offset."""
+    return _judge(subject, case, output=True, gradients=True)
+
+
+def _expect_untouched(subject: Subject, hook: str, done: Forward, back: Backward | None) -> None:
+    tensors = done.operands | ({"dy": back.dys[0]} if back else {})
+    for name, tensor in tensors.items():
+        if not subject.traits.in_place:
+            problem = f"was changed by the {hook}"
+            expect_same_bits(tensor.values, tensor.array, "overwritten", name, problem)
+        if tensor.margin_was_written():
+            raise Violation("out-of-bounds", f"The {hook} wrote to the memory around {name}")
+
+
+def _input_cases(budget: Budget) -> Iterator[FusedCall]:
+    posed = problems(budget, 0.3)
+    yield from calls(budget, posed, (0.4, 0.0, 0.7))
+    yield from calls(budget, posed[:2], training=False)
+    yield from calls(budget, posed[:2], layout="stepped", variant=1)
+
+
+@check(
+    "fused.inputs",
+    reason="A residual feeds other branches, and a reused output buffer spoils an earlier result.",
+    cases=Cases(_input_cases),
+    needs=[_gets_its_own_arrays],
+    weakened_by=["in_place"],
+)
+def inputs(subject: Subject, case: FusedCall) -> None:
+    """No operand or dy is written to, unless declared in place, nor an earlier call's results."""
+    rig = Rig(subject)
+    subject.seed(case.seed)
+    results = []
+    for call in case, replace(case, seed=case.seed + 1):
+        done = rig.forward(call)
+        _expect_untouched(subject, "forward", done, None)
+        results += [("output", y, y.copy()) for y in done.outputs]
+        if subject.has("fused_backward"):
+            back = rig.backward(done)
+            _expect_untouched(subject, "backward", done, back)
+            results += [
+                (f"d{n}", g, np.copy(g)) for n, g in back.gradients.items() if g is not None
+            ]
+    for name, array, snapshot in results:
+        expect_same_bits(snapshot, array, "overwritten", name, "was changed by a later call")

@@ -1,0 +1,172 @@
+"""The whole mask, in its own shape and over the positions that count, is made of fair draws."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import cycle
+from math import prod
+
+import numpy as np
+from msgspec import structs
+
+from dropcheck.checks.kit.definition import Budget, Cases
+from dropcheck.checks.kit.fused.cases import FusedCall, FusedSample
+from dropcheck.checks.kit.fused.problems import cost, problems
+from dropcheck.checks.kit.fused.rig import Rig
+from dropcheck.checks.kit.pictures import mask_picture
+from dropcheck.checks.kit.statistical import statistical
+from dropcheck.checks.kit.subject import Subject
+from dropcheck.dtypes import Array, Mask
+from dropcheck.stats import thresholds
+from dropcheck.stats.offsets import scan_offsets
+from dropcheck.stats.power import Power, correlation_power
+from dropcheck.stats.rates import rate_reading
+from dropcheck.stats.readings import Measurement, Reading, Table, extreme, strongest
+
+_TILE = 16
+
+
+def _sample(subject: Subject, case: FusedSample) -> tuple[Mask, Mask]:
+    """The masks, a call along the first axis, and the positions that count."""
+    rig, call = Rig(subject), FusedCall(problem=case.problem, p=case.p, seed=0)
+    total = case.skip + case.calls
+    if case.reseed:
+        seeds = (subject.traits.fit_seed(case.seed + n) for n in range(case.skip, total))
+        masks = [rig.masks(seed, [call])[0] for seed in seeds]
+    else:
+        masks = rig.masks(case.seed, [call] * total)[case.skip :]
+    keep, visible = np.stack(masks), rig.op.visible(case.problem)
+    return keep, np.broadcast_to(True if visible is None else visible, keep.shape)
+
+
+def _samples(
+    budget: Budget, share: float, elements: int = 0, fewest: int = 1
+) -> Iterator[FusedSample]:
+    """A share of the problems, each called until it has cost about `elements`."""
+    posed = [problem for problem in problems(budget, share) if prod(problem.shape) >= 16]
+    for problem, p in zip(posed, cycle((0.3, 0.5, 0.1, 0.7))):
+        count = min(round(elements * budget.profile.effort**0.5) // cost(problem), 16)
+        yield FusedSample(problem=problem, p=p, seed=budget.seed(), calls=max(count, fewest))
+
+
+def _groupings(shape: tuple[int, ...], axes: Sequence[str]) -> Iterator[tuple[str, list[Array]]]:
+    """Ways to sort positions into groups: a template for a group's name, and what fills it."""
+    *outer, row, column = index = np.indices(shape, sparse=True)
+    named = [f"{axis} {{}}" for axis in axes]
+    yield from ((name, [along]) for name, along in zip(named, index, strict=True))
+    yield ", ".join(named), list(index)
+    yield ", ".join(named[:-1]), [*outer, row]
+    yield ", ".join([*named[:-2], named[-1]]), [*outer, column]
+    tile = f"tile ({{}}, {{}}) of {_TILE}×{_TILE}"
+    yield ", ".join([*named[:-2], tile]), [*outer, row // _TILE, column // _TILE]
+    yield f"the diagonal where {axes[-1]} − {axes[-2]} = {{}}", [column - row]
+    for axis, along in zip(axes[-2:], (row, column), strict=True):
+        for period in 4, 32:
+            yield f"every {axis} whose index is {{}} modulo {period}", [along % period]
+
+
+def _group_readings(keep: Mask, valid: Mask, axes: Sequence[str]) -> Iterator[Reading]:
+    kept, trials = ((mask & valid).sum(axis=0).ravel() for mask in (keep, valid))
+    for template, keys in _groupings(keep.shape[1:], axes):
+        spans = [int(np.ptp(key)) + 1 for key in keys]
+        numbers = np.ravel_multi_index([key - key.min() for key in keys], spans)
+        groups = np.broadcast_to(numbers, keep.shape[1:]).ravel()
+        totals = np.bincount(groups, kept), np.bincount(groups, trials)
+        worst, table = extreme(*totals, kept.sum(), trials.sum())
+        found = zip(np.unravel_index(worst, spans), keys, strict=True)
+        name = template.format(*(int(i + key.min()) for i, key in found))
+        yield table.bias("position", prod(spans), name)
+
+
+def _position_cases(budget: Budget) -> Iterator[FusedSample]:
+    small = min(problems(budget, 0)[:3], key=cost)
+    # Only over many calls does one stuck element show.
+    for p in 0.3, 0.7:
+        yield FusedSample(
+            problem=small, p=p, seed=budget.seed(), calls=200 if cost(small) < 1 << 16 else 8
+        )
+    yield from _samples(budget, 1, 1 << 17)
+
+
+@statistical(
+    "fused.positions",
+    reason="A last tile, a diagonal or one head has code of its own, which may skip the dropout.",
+    cases=Cases(_position_cases),
+    weakened_by=["rate_step"],
+    after="seed.repeat",
+    follows=["mask.rate", "mask.position"],
+    cost=4,
+)
+def positions(subject: Subject, case: FusedSample) -> Measurement:
+    """The keep rate is 1-p in every batch entry, head, row, column, tile and diagonal."""
+    keep, valid = _sample(subject, case)
+    kept, total = int(np.count_nonzero(keep & valid)), int(np.count_nonzero(valid))
+    axes = Rig(subject).op.axes("mask", keep.ndim - 1)
+    rate = rate_reading(kept, total, case.p, subject.traits.rate_step)
+    effect = thresholds.detectable(case.p * (1 - case.p) / case.calls, 20 * case.size)
+    return Measurement(
+        [rate, *strongest(_group_readings(keep, valid, axes))],
+        Power(min(effect, 1), "a bias of {} at any one position"),
+        lambda: [mask_picture(keep.reshape(case.calls, -1))],
+    )
+
+
+def _dependence(keep: Mask, valid: Mask, axes: Sequence[str]) -> Measurement:
+    scan = scan_offsets(keep, valid[tuple(slice(None if step else 1) for step in valid.strides)])
+    if scan is None:
+        return Measurement([])
+    steps = [(axis, step) for axis, step in zip(axes, scan.offset, strict=True) if step]
+    apart = " and ".join(f"{step:+,} in the {axis}" for axis, step in steps)
+    reading = scan.table.dependence("dependent", scan.tests, f"Elements that differ by {apart}")
+    if len(steps) == 1 and scan.table.correlation > 0.99:
+        ((axis, step),) = steps
+        hint = f"Every {axis} has the same mask" if step == 1 else "The mask repeats"
+        reading = replace(
+            reading, hint=f"{hint}: the whole index of the {axis} must reach the generator."
+        )
+    power = correlation_power(np.count_nonzero(valid) / 4, scan.tests, "between neighbours")
+    return Measurement(
+        [reading], power, lambda: [mask_picture(keep.reshape(-1, keep.shape[-1]), axes[-2])]
+    )
+
+
+@statistical(
+    "fused.independent",
+    reason="A counter that leaves out the head, the batch entry or the tile repeats the mask.",
+    cases=Cases(lambda budget: _samples(budget, 1)),
+    after="seed.repeat",
+    smoke=2,
+    cost=5,
+)
+def independent(subject: Subject, case: FusedSample) -> Measurement:
+    """Within one mask, elements are independent at every offset along all axes at once."""
+    keep, valid = _sample(subject, case)
+    found = _dependence(keep, valid, ("call", *Rig(subject).op.axes("mask", keep.ndim - 1)))
+    side = min(keep.shape[-2:])
+    i, j = np.triu_indices(side, 1)
+    both = valid[..., i, j] & valid[..., j, i]
+    table = Table.of(keep[..., i, j][both], keep[..., j, i][both])
+    symmetric = table.dependence("symmetric", 1, "Elements [i, j] and [j, i]")
+    return replace(found, readings=[*found.readings, symmetric])
+
+
+def _successive_cases(budget: Budget) -> Iterator[FusedSample]:
+    for number, case in enumerate(_samples(budget, 0.3, fewest=2)):
+        yield case
+        if number % 4 == 1:
+            yield structs.replace(case, reseed=True)
+
+
+@statistical(
+    "fused.calls",
+    reason="A generator that advances by less than a long sequence used repeats itself.",
+    cases=Cases(_successive_cases),
+    weakened_by=["keyed_by_adapter", "seed_bits"],
+    after="seed.repeat",
+    follows=["fused.independent", "mask.calls", "mask.shifted", "seed.independent"],
+    cost=5,
+)
+def successive(subject: Subject, case: FusedSample) -> Measurement:
+    """The masks of successive calls, and of neighbouring seeds, are independent at every offset."""
+    keep, valid = _sample(subject, case)
+    axes = Rig(subject).op.axes("mask", keep.ndim - 1)
+    return _dependence(keep, valid, ("seed" if case.reseed else "call", *axes))

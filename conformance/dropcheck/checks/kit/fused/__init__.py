@@ -1,0 +1,1 @@
+"""What the checks of fused ops are written with."""

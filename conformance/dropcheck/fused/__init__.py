@@ -1,0 +1,19 @@
+"""Describes a fused op to dropcheck, in no framework's terms. docs/fused.md explains how."""
+
+from dropcheck.fused.attention import Attention
+from dropcheck.fused.formulas import Math
+from dropcheck.fused.op import FusedAdapter, FusedBackward, FusedOp, GradientProbe, Probe, Problem
+from dropcheck.fused.rows import BiasDropoutAdd, DropoutAddNorm
+
+__all__ = [
+    "Attention",
+    "BiasDropoutAdd",
+    "DropoutAddNorm",
+    "FusedAdapter",
+    "FusedBackward",
+    "FusedOp",
+    "GradientProbe",
+    "Math",
+    "Probe",
+    "Problem",
+]

@@ -1,0 +1,186 @@
+"""dropout(softmax(q kᵀ × scale + bias)) v, and the operands that make it show its masks."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from dropcheck.dtypes import Array, Mask
+from dropcheck.errors import SetupError
+from dropcheck.fused import pattern
+from dropcheck.fused.formulas import Math
+from dropcheck.fused.op import FusedOp, GradientProbe, Probe, Problem, Shape
+from dropcheck_reports.errors import suggest
+
+FEATURES = ("causal", "causal_bottom_right", "gqa", "bias", "constant_bias", "window", "varlen")
+# Keeps dq and dk of a long row clear of float16's subnormals.
+_BOOST = 16
+
+
+class Attention(FusedOp):
+    """On operands of (batch, heads, length, head size). `scale` defaults to 1/√(head size)."""
+
+    has_eval_mode = False
+
+    def __init__(
+        self,
+        features: Sequence[str] = (),
+        required_features: Sequence[str] = (),
+        scale: float | None = None,
+    ) -> None:
+        self.required_features = _feature_names(required_features)
+        self.features = _feature_names((*_feature_names(features), *self.required_features))
+        if {"bias", "constant_bias"} <= set(self.features):
+            raise SetupError(
+                "The features `bias` and `constant_bias` exclude each other.",
+                "Declare `bias` if the kernel computes its gradient, and else `constant_bias`.",
+            )
+        self.constants = ("bias",) if "constant_bias" in self.features else ()
+        self._scale = scale
+
+    def scale(self, problem: Problem) -> float:
+        return float(problem.head_size**-0.5 if self._scale is None else self._scale)
+
+    def operands(self, problem: Problem) -> dict[str, Shape]:
+        batch, heads, queries, keys = problem.shape
+        kv = (batch, heads // problem.group, keys, problem.head_size)
+        shapes: dict[str, Shape] = {
+            "q": (batch, heads, queries, problem.head_size),
+            "k": kv,
+            "v": kv,
+        }
+        return shapes | ({"bias": problem.shape} if problem.bias else {})
+
+    def formula(self, xp: Math, problem: Problem, *operands: Any) -> Any:
+        q, k, v, *bias = operands
+        if problem.group > 1:
+            k, v = (xp.repeat(operand, problem.group, axis=1) for operand in (k, v))
+        scores = xp.stored(sum(bias, q @ xp.swapaxes(k, -1, -2) * self.scale(problem)))
+        scores = scores + np.where(pattern.visible(problem), 0, -np.inf)
+        powers = xp.exp(scores - xp.constant(scores).max(axis=-1, keepdims=True))
+        # Divided last, channel by channel: a tiled backward takes this term from rounded outputs.
+        totals = xp.sum(powers, axis=-1, keepdims=True) + np.zeros(problem.head_size)
+        return xp.dropout(powers) @ v / xp.stored(totals)
+
+    def visible(self, problem: Problem) -> Mask | None:
+        seen = pattern.visible(problem)
+        return None if seen.all() else seen
+
+    def complete(self, problem: Problem, operands: dict[str, Array]) -> dict[str, Array]:
+        if problem.bias != "padded":
+            return operands
+        bias = operands["bias"]
+        return operands | {
+            "bias": np.where(pattern.padding(problem), bias.dtype.type("-inf"), bias)
+        }
+
+    def options(self, problem: Problem) -> dict[str, Any]:
+        """Every declared option is always passed, so that the kernel's defaults do not matter."""
+        options = {
+            "causal": problem.causal == "top-left",
+            "causal_bottom_right": problem.causal == "bottom-right",
+            "window": problem.window,
+            "varlen": pattern.sequence_starts(problem) if problem.sequences else None,
+        }
+        return {name: value for name, value in options.items() if name in self.features}
+
+    def call(
+        self,
+        kernel: Callable[..., Any],
+        operands: Mapping[str, Any],
+        options: Mapping[str, Any],
+        p: float,
+        training: bool,
+    ) -> Any:
+        takes_bias = {"bias", "constant_bias"} & set(self.features)
+        bias = {"bias": operands.get("bias")} if takes_bias else {}
+        return kernel(operands["q"], operands["k"], operands["v"], p, **bias, **options)
+
+    def probes(self, problem: Problem) -> Iterator[Probe]:
+        """With q = k = 0 a row's weights are equal, and a one-hot v copies some of them out."""
+        counts = _visible_keys(problem)
+
+        def read(count: int, output: Array) -> Array:
+            return output[..., :count] * counts
+
+        for keys, one_hot in _slices(problem.shape[-1], problem.head_size):
+            yield Probe({"v": one_hot}, partial(read, keys.stop - keys.start), (..., keys))
+
+    def gradient_probes(self, problem: Problem) -> Iterator[GradientProbe]:
+        """dv is the dropped weights times dy. dq, dk and dbias show the scores' gradient.
+
+        With v and dy both 1 in channel 0 and 0 elsewhere, that gradient is
+        (mask × scale − output) / (visible keys).
+        """
+        _, heads, queries, keys = problem.shape
+        counts, first = _visible_keys(problem), np.eye(1, problem.head_size)
+        gain = _BOOST * self.scale(problem)
+
+        def kept(d_scores: Array, part: Any, output: Array, scale: float) -> Mask:
+            rows = np.broadcast_to(counts, (*output.shape[:-1], 1))[part]
+            return np.asarray(d_scores * rows + output[part][..., :1] > scale / 2)
+
+        def from_dv(part: Any, dv: Array, output: Array, scale: float) -> Array:
+            rows = counts[:, :, part[2]]
+            return dv[..., : rows.shape[2]].swapaxes(-1, -2) * rows
+
+        def from_dk(part: Any, dk: Array, output: Array, scale: float) -> Mask:
+            count = part[2].stop - part[2].start
+            return kept(dk[..., :count].swapaxes(-1, -2) / gain, part, output, scale)
+
+        def from_dq(count: int, dq: Array, output: Array, scale: float) -> Mask:
+            return kept(dq[..., :count] / gain, ..., output, scale)
+
+        # dk and dv sum over a group of heads, so one head of each group takes its turn.
+        for turn in range(problem.group):
+            chosen = (np.arange(heads) % problem.group == turn).reshape(heads, 1, 1)
+            for rows, one_hot in _slices(queries, problem.head_size):
+                part = slice(None), slice(turn, None, problem.group), rows
+                yield GradientProbe("v", {}, chosen * one_hot, partial(from_dv, part), part)
+                operands = {"q": _BOOST * one_hot, "v": first}
+                yield GradientProbe("k", operands, chosen * first, partial(from_dk, part), part)
+        for columns, one_hot in _slices(keys, problem.head_size):
+            operands = {"k": _BOOST * one_hot, "v": first}
+            read = partial(from_dq, columns.stop - columns.start)
+            yield GradientProbe("q", operands, first, read, (..., columns))
+        if problem.bias and not self.constants:
+            yield GradientProbe("bias", {"v": first}, first, lambda d, *rest: kept(d, ..., *rest))
+
+    def axes(self, name: str, rank: int) -> Sequence[str]:
+        last = {"k": ("key", "channel"), "v": ("key", "channel"), "mask": ("query", "key")}
+        last["bias"] = last["mask"]
+        return "batch entry", "head", *last.get(name, ("query", "channel"))
+
+    def lookalikes(self, problem: Problem) -> Iterator[tuple[FusedOp, Problem, str]]:
+        for causal, feature in ("top-left", "causal"), ("bottom-right", "causal_bottom_right"):
+            if problem.causal != causal:
+                advice = (
+                    f"It computes causal attention, aligned {causal}. Declare "
+                    f'features=("{feature}",), or required_features if it is always causal.'
+                )
+                yield self, replace(problem, causal=causal), advice
+        if problem.causal:
+            yield self, replace(problem, causal=None), "It ignores the causal option."
+        for scale in 1, 1 / problem.head_size:
+            advice = f"It multiplies the scores by {scale:g}, not by {self.scale(problem):.4g}."
+            yield Attention(self.features, scale=scale), problem, advice
+
+
+def _feature_names(given: Sequence[str]) -> tuple[str, ...]:
+    names = [str(name).strip().lower() for name in ([given] if isinstance(given, str) else given)]
+    for name in names:
+        if name not in FEATURES:
+            raise SetupError(f"Attention has no feature {name!r}.", suggest(name, FEATURES))
+    return tuple(name for name in FEATURES if name in names)
+
+
+def _visible_keys(problem: Problem) -> Array:
+    return np.asarray(pattern.visible(problem).sum(axis=-1, keepdims=True))
+
+
+def _slices(length: int, width: int) -> Iterator[tuple[slice, Array]]:
+    """Each run of `width` rows, with a matrix that is the identity there and 0 elsewhere."""
+    for start in range(0, length, width):
+        yield slice(start, min(start + width, length)), np.eye(length, width, -start, np.float32)

@@ -1,0 +1,79 @@
+"""Evaluates a formula and its gradients in float64, exactly or with simulated rounding."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from importlib import import_module
+from math import pi, sqrt
+from typing import Any
+
+import numpy as np
+import scipy
+
+from dropcheck.dtypes import Array
+
+Jitter = Callable[[Array], Array]
+
+
+class Math:
+    """What a formula is written with: NumPy's functions, differentiable, and the methods below."""
+
+    def __init__(self, factor: Array, jitter: Jitter | None) -> None:
+        self._factor = factor
+        self._jitter = jitter
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(import_module("autograd.numpy"), name)
+
+    def dropout(self, x: Any) -> Any:
+        """The op's dropout step. x has the mask's shape."""
+        if x.shape != self._factor.shape:
+            raise ValueError(f"dropout got {x.shape}, not the mask's shape {self._factor.shape}")
+        return self.stored(self.stored(x) * self._factor)
+
+    def stored(self, x: Any) -> Any:
+        """Marks a value that a correct kernel may round to its dtype, as it may its gradient."""
+        return _primitives()["stored"](x, self._jitter) if self._jitter else x
+
+    def constant(self, x: Any) -> Any:
+        """x, cut off from the gradient."""
+        return import_module("autograd.tracer").getval(x)
+
+    def erf(self, x: Any) -> Any:
+        return _primitives()["erf"](x)
+
+
+@cache
+def _primitives() -> dict[str, Any]:
+    """autograd has an erf of its own, but importing that loads most of SciPy."""
+    from autograd.extend import defvjp, primitive
+
+    stored = primitive(lambda x, jitter: jitter(x))
+    defvjp(stored, lambda y, x, jitter: jitter)
+    erf = primitive(lambda x: scipy.special.erf(x))
+    defvjp(erf, lambda y, x: lambda dy: dy * 2 / sqrt(pi) * np.exp(-x * x))
+    return {"stored": stored, "erf": erf}
+
+
+def evaluate(
+    formula: Callable[..., Any],
+    operands: Mapping[str, Array],
+    factor: Array,
+    dys: Sequence[Array] = (),
+    jitter: Jitter | None = None,
+) -> tuple[list[Array], dict[str, Array]]:
+    """The outputs, and each operand's gradient under `dys`. `factor` is the scaled mask."""
+    import autograd
+    import autograd.builtins
+
+    xp = Math(factor, jitter)
+
+    def outputs(values: Mapping[str, Any]) -> list[Any]:
+        results = formula(xp, *(xp.stored(values[name]) for name in operands))
+        return [xp.stored(y) for y in (results if isinstance(results, tuple) else (results,))]
+
+    if not dys:
+        return outputs(operands), {}
+    pull_back, results = autograd.make_vjp(lambda values: autograd.builtins.list(outputs(values)))(
+        dict(operands)
+    )
+    return results, pull_back([*dys, *map(np.zeros_like, results[len(dys) :])])

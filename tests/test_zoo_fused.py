@@ -1,0 +1,47 @@
+"""Each faulty fused kernel is caught by its check, and no correct one is accused."""
+
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+import dropcheck
+import zoo_fused
+from dropcheck.checks import CHECKS
+from support import judge
+
+FAULTY = zoo_fused.faulty()
+# These faults begin at sizes that the quick profile leaves out.
+LARGE = ("RowIndexWrapsAt65536", "DweightStopsAtTheGridLimit")
+
+
+def name_of(target):
+    return target.rpartition(":")[2]
+
+
+@pytest.mark.parametrize("target", FAULTY, ids=name_of)
+def test_a_faulty_kernel_is_caught_by_its_check(target):
+    (file, _, name), (check, code) = target.rpartition(":"), FAULTY[target]
+    kernel = getattr(import_module(f"zoo_fused.{Path(file).stem}"), name)()
+
+    result = judge(
+        kernel, check, dtype=kernel.dtypes[0], profile="default" if name in LARGE else "quick"
+    )
+
+    assert [(finding.status, finding.code) for finding in result.findings] == [("fail", code)]
+
+
+@pytest.mark.parametrize("target", zoo_fused.correct(), ids=name_of)
+def test_a_correct_kernel_raises_no_alarm(target):
+    # The other families see much the same in all of them, so the unusual ones stand for the rest.
+    whole = name_of(target) in ("TensorFloat", "Picky", "HalfNorm")
+
+    run = dropcheck.run(target, profile="quick", seed=1, only=() if whole else "fused", jobs=1)
+
+    assert run.failures == []
+    passed = {result.check for result in run.results if result.status == "pass"}
+    assert {"fused.output", "fused.gradients", "fused.backward_masks"} <= passed
+
+
+def test_every_fused_check_has_a_kernel_to_catch():
+    assert {c for c in CHECKS if c.startswith("fused.")} <= {c for c, _ in FAULTY.values()}

@@ -1,0 +1,124 @@
+"""Epilogues and norms that are wrong on purpose."""
+
+import numpy as np
+
+from dropcheck.fused import DropoutAddNorm
+
+from .base import Epilogue, Norm, column_sums
+
+
+class OperandsSwapped(Epilogue):
+    caught_by = "fused.output", "wrong-value"
+
+    def output(self, call):
+        call.shape = call.x.shape
+        return call.bias + (call.x + call.residual) * self.factor(call, "output")
+
+
+class BiasEscapesDropout(Epilogue):
+    caught_by = "fused.output", "wrong-value"
+    dtypes = ("bfloat16",)
+
+    def output(self, call):
+        call.shape = call.x.shape
+        return call.residual + call.bias + call.x * self.factor(call, "output")
+
+
+class DresidualIsMasked(Epilogue):
+    caught_by = "fused.gradients", "wrong-gradient"
+
+    def gradients(self, call, dy):
+        gradients = super().gradients(call, dy)
+        return gradients | {"residual": gradients["x"]}
+
+
+class DbiasLeavesTheLastRowUnmasked(Epilogue):
+    """Among a thousand rows in bfloat16, a dense dy would hide it."""
+
+    caught_by = "fused.gradients", "wrong-gradient"
+    dtypes = ("bfloat16",)
+
+    def mask(self, call, result):
+        keep = super().mask(call, result)
+        keep[4096:][-1:] |= result == "bias"
+        return keep
+
+
+class MaskReadOffTheOutput(Epilogue):
+    caught_by = "fused.backward_masks", "wrong-mask"
+
+    def mask(self, call, result):
+        return super().mask(call, result) & (result == "output" or call.x + call.bias != 0)
+
+
+class AccumulatesIntoTheResidual(Epilogue):
+    caught_by = "fused.inputs", "overwritten"
+
+    def fused_forward(self, operands, options, p, training):
+        output, call = super().fused_forward(operands, options, p, training)
+        operands["residual"][...] = output
+        return output, call
+
+
+class EvalStillDrops(Epilogue):
+    caught_by = "fused.eval", "wrong-value"
+
+    def rate(self, p, training):
+        return p
+
+
+class RowIndexWrapsAt65536(Epilogue):
+    caught_by = "fused.independent", "dependent"
+
+    def draw(self, key, shape, p):
+        return super().draw(key, shape, p)[np.arange(shape[0]) % 65_536]
+
+
+class NormHasAnotherEps(Norm):
+    caught_by = "fused.output", "wrong-value"
+    eps = 1e-6
+
+
+class DweightUsesTheUndroppedInput(Norm):
+    caught_by = "fused.gradients", "wrong-gradient"
+
+    def factor(self, call, result):
+        return np.float32(1) if result == "weight" else super().factor(call, result)
+
+
+class DxSkipsTheMaskPastABlock(Norm):
+    caught_by = "fused.backward_masks", "wrong-mask"
+    dtypes = ("float16",)
+
+    def mask(self, call, result):
+        return super().mask(call, result) | ((np.arange(call.shape[-1]) >= 4096) & (result == "x"))
+
+
+class RowsShareAMask(Norm):
+    caught_by = "mask.axes", "axis"
+
+    def draw(self, key, shape, p):
+        return np.broadcast_to(super().draw(key, shape[-1], p), shape)
+
+
+class MeanCountsThePadding(Norm):
+    caught_by = "fused.formula", "wrong-value"
+
+    def mean(self, values):
+        return values.sum(axis=-1, keepdims=True) / (-(-values.shape[-1] // 8) * 8)
+
+
+class RmsLosesItsBiasWhenDropping(Norm):
+    caught_by = "fused.output", "wrong-value"
+    fused_op = DropoutAddNorm("rms")
+
+    def output(self, call):
+        return super().output(call) - call.bias * (call.p > 0)
+
+
+class DweightStopsAtTheGridLimit(Norm):
+    caught_by = "fused.gradients", "wrong-gradient"
+
+    def gradients(self, call, dy):
+        terms = (dy * self.normalised(call, "weight")[0]).reshape(-1, dy.shape[-1])
+        return super().gradients(call, dy) | {"weight": column_sums(terms[:65_535])}
