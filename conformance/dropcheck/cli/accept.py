@@ -1,7 +1,6 @@
 """`dropcheck accept`."""
 
 import re
-from collections.abc import Iterator
 from contextlib import closing
 from itertools import count
 from pathlib import Path
@@ -11,16 +10,16 @@ from msgspec.structs import replace
 from typer import Argument, Option
 
 from dropcheck.adapter.naming import refer_to
-from dropcheck.checks import CHECKS
 from dropcheck.cli import common
 from dropcheck.errors import SetupError
+from dropcheck.known_issues import narrowing
 from dropcheck.known_issues.file import append_issues, load_issues
-from dropcheck.known_issues.matching import Issue, Symptom
+from dropcheck.known_issues.matching import Issue, Symptom, exactly
 from dropcheck.runner.options import make_options
-from dropcheck.runner.process import DEFAULT_TIMEOUT, Died
+from dropcheck.runner.process import DEFAULT_TIMEOUT
 from dropcheck.runner.session import select_checks
+from dropcheck.runner.surveying import survey
 from dropcheck.runner.target import Runner
-from dropcheck.worker.messages import Survey, Surveyed
 from dropcheck_reports.conditions import Condition
 from dropcheck_reports.files import ensure_writable
 from dropcheck_reports.record import Result
@@ -56,14 +55,16 @@ def accept(
             seed=run.environment.seed, profile=target.profile, timeout=timeout, device=target.device
         )
         with closing(Runner(refer_to(target.name), options)) as runner:
-            runner.issues += [issue for issue in existing if issue.names(target.name)]
-            symptoms = _by_dtype([pair for r in failures for pair in _symptoms(runner, r)])
+            runner.issues += [issue for issue in existing if issue.concerns(runner.target)]
+            symptoms = _symptoms(runner, failures)
         if symptoms:
             issues.append(
                 Issue(
-                    id=_free_id(symptoms[0], [*existing, *issues]),
+                    id=_free_id(symptoms[0], [*existing, *runner.issues, *issues]),
                     reason=reason.strip(),
                     targets=[target.name],
+                    devices=[runner.target.device.partition(":")[0]],
+                    versions=exactly(runner.target.version),
                     link=link.strip(),
                     symptom=symptoms,
                 )
@@ -73,24 +74,36 @@ def accept(
         return
     append_issues(known_issues, issues)
     for issue in issues:
-        added = f"Added {issue.id} to {known_issues}, with {plural(len(issue.symptom), 'symptom')}."
-        print(one_line(added))
-        for symptom in issue.symptom:
-            if set(symptom.when) <= {"dtype"}:
-                print(f"  Nothing narrows {symptom.check}: any `{symptom.code}` there is excused.")
+        _describe(issue, known_issues)
     print("Read the `when` conditions: an entry excuses every case that meets them.")
     print(f"Keep --seed {run.environment.seed}: another may meet the bug in more checks.")
     print("If you gate on a baseline, record it again with these known issues.")
 
 
-def _symptoms(runner: Runner, result: Result) -> Iterator[tuple[Symptom, str | None]]:
-    recorded = [] if result.case is None else [result.case]
-    cell = replace(runner.cell(CHECKS[result.check], result.dtype), recorded=recorded)
-    try:
-        symptoms = runner.ask(Survey(cell), Surveyed).symptoms
-    except Died as death:
-        symptoms = [Symptom(check=result.check, code=death.code)]
-    yield from ((symptom, result.dtype) for symptom in symptoms)
+def _describe(issue: Issue, path: Path) -> None:
+    print(one_line(f"Added {issue.id} to {path}, with {plural(len(issue.symptom), 'symptom')}."))
+    if issue.versions:
+        print(one_line(f"  It holds for the versions {issue.versions}."))
+    else:
+        print("  It holds for every version: declare a `version` such as 1.2 to tie it to one.")
+    for symptom in issue.symptom:
+        if symptom.unconditional:
+            print(f"  Nothing narrows {symptom.check}: any `{symptom.code}` there is excused.")
+
+
+def _symptoms(runner: Runner, failures: list[Result]) -> list[Symptom]:
+    surveys = []
+    for result in failures:
+        common.notice(one_line(f"Trying every case of {result.target} {result.label}"))
+        surveys.append((result, survey(runner, result)))
+    patterns = [s for result, trials in surveys for s in narrowing.symptoms(result.check, trials)]
+    return _by_dtype(
+        [
+            (symptom, result.dtype)
+            for result, trials in surveys
+            for symptom in narrowing.symptoms(result.check, trials, patterns)
+        ]
+    )
 
 
 def _by_dtype(found: list[tuple[Symptom, str | None]]) -> list[Symptom]:

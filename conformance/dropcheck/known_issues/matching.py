@@ -87,6 +87,14 @@ class Issue(_Entry, frozen=True, kw_only=True):
         )
 
 
+def exactly(version: str) -> str:
+    """The `versions` that hold for this release alone. Empty if pip could not compare it."""
+    try:
+        return f"=={Version(version).public}"
+    except InvalidVersion:
+        return ""
+
+
 def _spellings(target: str) -> tuple[str, str]:
     """As it was typed, and with its path in the plainest form."""
     source, _, attribute = target.replace("::", ":").rpartition(":")
