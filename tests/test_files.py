@@ -1,6 +1,5 @@
 """Files that people type or move between systems, and the reports made from results."""
 
-import json
 import os
 import threading
 from pathlib import Path
@@ -36,20 +35,6 @@ SAVED_AS = {
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encode, name, read):
     (tmp_path / name).write_bytes(encode((RELEASED / name).read_text()))
     assert read(tmp_path / name) == read(RELEASED / name)
-
-
-def test_a_schema_1_result_opens_whole(tmp_path):
-    dropcheck.save(dropcheck.load(RELEASED / "results-1.json"), tmp_path / "again.json")
-
-    def contains(new, old):
-        if isinstance(old, dict):
-            return all(contains(new[key], value) for key, value in old.items())
-        if isinstance(old, list):
-            return all(contains(a, b) for a, b in zip(new, old, strict=True))
-        return new == old
-
-    files = tmp_path / "again.json", RELEASED / "results-1.json"
-    assert contains(*(json.loads(file.read_text()) for file in files))
 
 
 def test_letter_case_and_stray_spaces_are_forgiven(tmp_path):

@@ -77,3 +77,50 @@ def test_a_framework_with_no_wheel_is_recorded_as_not_run(pytester):
     assert pytester.runpytest_subprocess(*suite, *options).ret == 0
     (target,) = dropcheck.load("r.json").targets
     assert (target.name, "abacus" in target.not_run) == ("mxnet", True)
+
+
+def two_suites(pytester, first, second):
+    target = write_adapter()
+    pytester.makepyfile(
+        f"""
+        import dropcheck
+        test_first = dropcheck.suite({target!r}, only="grad.twice", profile={first!r})
+        test_second = dropcheck.suite({target!r}, only="values.p_one", profile={second!r})
+        """
+    )
+
+
+def test_weakening_one_of_two_suites_for_a_target_blocks(pytester):
+    two_suites(pytester, "default", "default")
+    assert pytester.runpytest("--dropcheck-json=baseline.json").ret == 0
+
+    two_suites(pytester, "quick", "default")
+    ran = pytester.runpytest("--dropcheck-baseline=baseline.json")
+    ran.assert_outcomes(failed=1, passed=1)
+    assert "BLOCKS lost coverage" in ran.stdout.str()
+
+
+def test_an_xfail_mark_does_not_overrule_a_baseline(pytester):
+    dropcheck.save(dropcheck.run(write_adapter(), only="grad.twice"), "baseline.json")
+    suite = f"dropcheck.suite({write_adapter(IGNORES_MASK)!r}, only='grad.twice')"
+    pytester.makepyfile(f"import dropcheck, pytest\ntest = pytest.mark.xfail({suite})")
+
+    ran = pytester.runpytest("--dropcheck-baseline=baseline.json")
+
+    assert (ran.parseoutcomes(), ran.ret) == ({"xfailed": 1}, 1)
+
+
+@pytest.mark.parametrize(
+    ("only", "outcomes"),
+    [
+        ("mask.any_input", {"failed": 1}),
+        ("mask.any_input,seed.repeat", {"failed": 1, "skipped": 1}),
+    ],
+)
+def test_a_failed_premise_fails_once_whether_or_not_it_is_selected(pytester, only, outcomes):
+    target = write_adapter("rng = np.random.default_rng()\ndef seed(self, seed): pass")
+    pytester.makepyfile(f"import dropcheck\ntest = dropcheck.suite({target!r}, only={only!r})")
+
+    ran = pytester.runpytest()
+
+    assert (ran.parseoutcomes(), "FAIL seed.repeat" in ran.stdout.str()) == (outcomes, True)

@@ -17,7 +17,7 @@ from dropcheck.known_issues.file import append_issues, load_issues
 from dropcheck.known_issues.matching import Issue, Symptom, exactly
 from dropcheck.runner.options import make_options
 from dropcheck.runner.process import DEFAULT_TIMEOUT
-from dropcheck.runner.session import select_checks
+from dropcheck.runner.selection import select_checks
 from dropcheck.runner.surveying import survey
 from dropcheck.runner.target import Runner
 from dropcheck_reports.conditions import Condition

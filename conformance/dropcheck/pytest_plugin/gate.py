@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from dropcheck.checks import CHECKS
 from dropcheck.pytest_plugin.items import ItemRecord, options_from
+from dropcheck.runner.gaps import with_gaps
 from dropcheck.runner.session import environment, now
 from dropcheck_reports import terminal
 from dropcheck_reports.errors import DropcheckError
@@ -84,6 +85,7 @@ class Gate:
         return replace(
             run,
             complete=complete and not any(record.refused for record in self._records),
+            targets=[with_gaps(target, run.results) for target in run.targets],
             checks=sorted(run.checks, key=lambda check: place[check.id]),
             results=sorted(run.results, key=lambda result: (result.target, place[result.check])),
         )

@@ -8,10 +8,12 @@ import msgspec
 import pytest
 
 from dropcheck.adapter.naming import importable_name, name_in_file, refer_to
+from dropcheck.checks import CHECKS
 from dropcheck.checks.kit.definition import Check
 from dropcheck.pytest_plugin.stash import RECORD, SEED
 from dropcheck.runner.options import File, Options, make_options
-from dropcheck.runner.session import environment, now, select_checks
+from dropcheck.runner.selection import select_checks
+from dropcheck.runner.session import environment, now
 from dropcheck.runner.target import Runner
 from dropcheck_reports.errors import DropcheckError
 from dropcheck_reports.merge import split
@@ -112,14 +114,25 @@ def judge(request: pytest.FixtureRequest, target: str, check: Check, **settings:
         _fail(str(runner))
     started = now()
     results = [runner.result(check, dtype) for dtype in runner.dtypes(check)]
+    if runner.obstacle(check) is None and any(r.status == "unsupported" for r in results):
+        # A failed premise with no item of its own would only make this one skip.
+        selected = _checks_beside(request.node)
+        results += [r for r in runner.failed_premises() if r.check not in selected]
     run = Run(
         environment=environment(runner.options, [runner.target], runner.reference, started),
         targets=[runner.target],
-        checks=[check.summary()],
+        checks=[CHECKS[name].summary() for name in {result.check for result in results}],
         results=results,
     )
     _record(request, ItemRecord(run))
     _conclude(run, runner.options)
+
+
+def _checks_beside(item: pytest.Function) -> set[str]:
+    """The ids of the selected checks of this item's suite."""
+    tests = (other for other in item.session.items if isinstance(other, pytest.Function))
+    values = (v for t in tests if t.function is item.function for v in t.callspec.params.values())
+    return {value.id for value in values if isinstance(value, Check)}
 
 
 def record_not_run(

@@ -1,0 +1,76 @@
+"""Programs and files from the first release keep working."""
+
+import gzip
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import typer
+
+import dropcheck
+from dropcheck.adapter.registry import registered
+from dropcheck.adapter.traits import Traits
+from dropcheck.checks import CHECKS
+from dropcheck.cli import app
+from support import QUICK
+
+DATA = Path(__file__).with_name("data")
+RELEASE = DATA / "first_release"
+GATE = (*QUICK, "--known-issues", "known.toml", "--strict", "--baseline")
+
+
+@pytest.fixture
+def release(cli):
+    shutil.copytree(RELEASE, ".", dirs_exist_ok=True)
+    shutil.copy(DATA / "results-1.json", ".")
+    for packed in Path().glob("*.gz"):
+        Path(packed.stem).write_bytes(gzip.decompress(packed.read_bytes()))
+
+
+def contains(new, old):
+    if isinstance(old, dict):
+        return all(contains(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return all(contains(a, b) for a, b in zip(new, old, strict=True))
+    return new == old
+
+
+@pytest.mark.parametrize("name", ["results-1.json", "baseline.json", "crash-baseline.json"])
+def test_a_result_file_opens_whole_and_makes_every_report(cli, release, name):
+    dropcheck.save(dropcheck.load(name), "again.json")
+    assert contains(*(json.loads(Path(file).read_text()) for file in ("again.json", name)))
+    assert cli("report", name, "--html", "a", "--junit", "b", "--markdown", "c").status == 0
+
+
+def test_an_unchanged_kernel_passes_against_its_baseline_and_known_issues(cli, release):
+    ran = cli("run", "kernel.py:Dropout", *GATE, "baseline.json")
+    assert ran.status == 0, ran.out
+
+
+def test_so_does_one_with_a_known_crash_and_a_new_bug_beside_it_blocks(cli, release):
+    gate = ("run", "kernel.py:Crashes", "--only", "grad.mask", *GATE, "crash-baseline.json")
+    assert cli(*gate).status == 0
+
+    source = Path("kernel.py").read_text()
+    Path("kernel.py").write_text(source.replace("np.asarray(dy * factor)", "dy.copy()"))
+    assert cli(*gate).status == 1
+
+
+def test_a_program_that_uses_every_public_name_passes(pytester):
+    pytester.makepyfile(test_program=(RELEASE / "program.py").read_text())
+    pytester.runpytest_subprocess().assert_outcomes(passed=6)
+
+
+def test_no_target_trait_option_check_or_case_field_has_gone():
+    commands = typer.main.get_command(app).commands.items()
+    today = {
+        "targets": registered(),
+        "traits": Traits.__struct_fields__,
+        **{f"command {name}": [o for p in c.params for o in p.opts] for name, c in commands},
+        **{f"check {name}": check.case_type.__struct_fields__ for name, check in CHECKS.items()},
+    }
+    released = json.loads((RELEASE / "names.json").read_text())
+
+    assert set(released) - set(today) == set()
+    assert [(k, n) for k, names in released.items() for n in names if n not in today[k]] == []
