@@ -7,7 +7,7 @@ import pytest
 
 import dropcheck
 from dropcheck.known_issues.file import load_issues
-from dropcheck.known_issues.matching import Issue, Symptom
+from dropcheck.known_issues.matching import Issue, Symptom, match
 from dropcheck.known_issues.narrowing import Trial, symptoms
 from dropcheck_reports.conditions import Range
 from support import QUICK, write_adapter
@@ -20,7 +20,7 @@ def backward(self, saved, dy):
     if ("s" in bug and dy.size % 16 == 0) or ("l" in bug and dy.size > 1000):
         os.abort()
     if ("a" in bug and dy.size % 4 == 0) or ("c" in bug and dy.size % 4 == 1) or "z" in bug:
-        return np.array(dy)
+        return dy * np.max(saved, initial=0)
     return dy * saved
 """
 KNOWN = ("--known-issues", "known.toml")
@@ -134,6 +134,17 @@ def test_a_symptom_that_matches_nothing_is_reported_unless_it_is_intermittent(bu
 def test_an_entry_excuses_only_the_devices_that_it_names(buggy, device, status):
     write_entry('{ check = "grad.mask", code = "wrong-mask" }', head=f'devices = ["{device}"]')
     assert buggy("a", *KNOWN).status == status
+
+
+def test_a_newer_check_inherits_the_symptoms_of_an_entry_that_does_not_name_it():
+    old = Symptom(check="grad.mask", code="wrong-mask", when={"size": 4})
+    own = Symptom(check="grad.any_order", code="wrong-mask", when={"size": 8})
+
+    def excused(size, *symptom):
+        issue = Issue(id="a", reason="b", symptom=list(symptom))
+        return bool(match([issue], "", "grad.any_order", "wrong-mask", {"size": size}).issue)
+
+    assert (excused(4, old), excused(8, old), excused(4, old, own)) == (True, False, False)
 
 
 def issue_with(**fields):

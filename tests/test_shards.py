@@ -91,7 +91,7 @@ def machine(checkout):
     with subprocess.Popen(command, cwd=checkout, stdout=subprocess.PIPE, text=True) as server:
         try:
             ports = (re.search(r"'127\.0\.0\.1', (\d+)", line) for line in server.stdout)
-            yield f"socket=127.0.0.1:{next(filter(None, ports))[1]}"
+            yield f"socket=127.0.0.1:{next(filter(None, ports))[1]}//chdir={checkout}"
         finally:
             server.kill()
 

@@ -94,10 +94,11 @@ def _issues_had(run: Run) -> set[str]:
 
 
 def _unseen_issues(run: Run, target: Target) -> list[str]:
-    results, excuses = run.results_of(target), target.excuses or ()
+    results = run.results_of(target)
     seen, searched = _issues_seen(results), _searched(run, results)
-    unsought = {excuse.issue for excuse in excuses if excuse.check not in searched}
-    due = [e.issue for e in excuses if e.issue not in unsought and not e.intermittent]
+    certain = [excuse for excuse in target.excuses or () if not excuse.intermittent]
+    unsought = {excuse.issue for excuse in certain if excuse.check not in searched}
+    due = [excuse.issue for excuse in certain if excuse.issue not in unsought]
     return [issue for issue in dict.fromkeys([*target.unseen_issues, *due]) if issue not in seen]
 
 

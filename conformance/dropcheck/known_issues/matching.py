@@ -6,10 +6,11 @@ from fnmatch import fnmatchcase
 from typing import Annotated
 
 from msgspec import Meta, Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
+from dropcheck.known_issues.lineage import ANCESTORS
 from dropcheck_reports.conditions import Condition, holds
 from dropcheck_reports.record import Excuse, KnownIssue, Severity, Target
 
@@ -50,6 +51,17 @@ class Issue(_Entry, frozen=True, kw_only=True):
     link: str = ""
     snippet: str = ""
     symptom: Annotated[list[Symptom], Meta(min_length=1)]
+
+    def all_symptoms(self) -> list[Symptom]:
+        """Its own, and their copies in each newer check that it does not name."""
+        named = {symptom.check for symptom in self.symptom}
+        inherited = [
+            replace(symptom, check=heir, intermittent=True)
+            for heir, ancestors in ANCESTORS.items()
+            for symptom in self.symptom
+            if heir not in named and symptom.check in ancestors
+        ]
+        return [*self.symptom, *inherited]
 
     def concerns(self, target: Target) -> bool:
         return self.names(target.name) and self.runs_on(target.device)
@@ -104,7 +116,7 @@ def _spellings(target: str) -> tuple[str, str]:
 
 def excuses_in_force(issues: Iterable[Issue], version: str) -> list[Excuse]:
     current = [issue for issue in issues if issue.covers(version)]
-    return [symptom.excuse(issue.id) for issue in current for symptom in issue.symptom]
+    return [symptom.excuse(issue.id) for issue in current for symptom in issue.all_symptoms()]
 
 
 class Match(Struct, frozen=True):
@@ -124,7 +136,7 @@ def match(
 ) -> Match:
     notes = []
     for issue in issues:
-        for symptom in issue.symptom:
+        for symptom in issue.all_symptoms():
             if (symptom.check, symptom.code.lower()) != (check, code.lower()):
                 continue
             if unmet := symptom.unmet(facts):
