@@ -3,12 +3,14 @@ PYTHON ?= python3
 JOBS ?= 2
 # Frameworks or targets, with commas between them: make matrix ONLY=torch,onnxsim
 ONLY ?=
+# The version of Python on the machine that the GPU bundle is for.
+GPU_PYTHON ?= 3.12
 
 TOOLS := build/tools
 TOX := $(TOOLS)/bin/tox
 RUN := $(TOX) run-parallel --parallel $(JOBS) --parallel-no-spinner --only='$(ONLY)'
 
-.PHONY: matrix test generate bench clean
+.PHONY: matrix test generate bench gpu-bundle clean
 
 matrix: $(TOX)
 	@$(RUN) --matrix; status=$$?; \
@@ -24,6 +26,9 @@ generate: $(TOX)
 
 bench: $(TOX)
 	$(TOX) run -e bench,report
+
+gpu-bundle: $(TOX)
+	$(TOOLS)/bin/python gpu/bundle.py --python-version $(GPU_PYTHON) build/gpu-bundle
 
 clean:
 	rm -rf build

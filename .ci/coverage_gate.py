@@ -14,7 +14,7 @@ import tomllib
 from collections import defaultdict
 from pathlib import Path
 
-import tomli_w
+import tomlkit
 
 from dropcheck_reports.storage import load
 
@@ -57,7 +57,7 @@ def grouped(cells: Cells) -> list[dict]:
         checks[tuple(sorted(dtype for name, dtype in cells if name == check))].append(check)
     return [
         ({"dtypes": list(dtypes)} if any(dtypes) else {})
-        | {"checks": textwrap.fill(" ".join(names), 96)}
+        | {"checks": tomlkit.string(textwrap.fill(" ".join(names), 86), multiline=True)}
         for dtypes, names in sorted(checks.items())
     ]
 
@@ -65,7 +65,7 @@ def grouped(cells: Cells) -> list[dict]:
 def record(now: dict[str, Cells], folder: Path, targets: list[str]) -> None:
     cells = recorded(folder) | now
     groups = {target: grouped(cells[target]) for target in targets if target in cells}
-    text = HEADER + tomli_w.dumps(groups, multiline_strings=True)
+    text = HEADER + tomlkit.dumps(groups)
     (folder / "coverage.toml").write_text(text, encoding="utf-8")
 
 

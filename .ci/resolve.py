@@ -8,7 +8,6 @@ import subprocess
 import sys
 from itertools import product
 
-# The oldest C library among the Linux releases that have Python 3.11 or later.
 PLATFORMS = ("x86_64-manylinux_2_35", "aarch64-manylinux_2_35")
 COMPILE = "uv pip compile - pyproject.toml --quiet --only-binary=:all: --python-version=3.11"
 
@@ -17,16 +16,17 @@ def main() -> int:
     shown = subprocess.check_output(["tox", "config", "-qq", "-e", "ALL", "-k", "deps"], text=True)
     config = configparser.ConfigParser(interpolation=None)
     config.read_string(shown)
+    environments = {name: section["deps"] for name, section in config.items() if "deps" in section}
     failed = False
-    for section, platform in product(config.sections(), PLATFORMS):
+    for (name, deps), platform in product(environments.items(), PLATFORMS):
         resolved = subprocess.run(
             [*COMPILE.split(), f"--python-platform={platform}"],
-            input=config[section]["deps"],
+            input=deps,
             stdout=subprocess.DEVNULL,
             text=True,
         )
         outcome = "does not resolve" if resolved.returncode else "resolves"
-        print(f"{section.removeprefix('testenv:')} {outcome} on {platform}", flush=True)
+        print(f"{name.removeprefix('testenv:')} {outcome} on {platform}", flush=True)
         failed |= resolved.returncode != 0
     return int(failed)
 

@@ -12,7 +12,7 @@ from dropcheck.checks.kit.definition import Budget
 from dropcheck.checks.kit.graph.placements import inside
 from dropcheck.checks.kit.graph.scenario import Drop
 from dropcheck.checks.kit.graph.trial import expect_removal, expect_same_behaviour
-from dropcheck.checks.kit.outcomes import HookError, LeftOut, Violation
+from dropcheck.checks.kit.outcomes import LeftOut, Violation
 from dropcheck.checks.kit.subject import Subject
 from dropcheck.inputs.profiles import PROFILES
 from zoo import optimisers
@@ -72,15 +72,15 @@ def test_a_correct_optimiser_holds_in_any_scenario(name, data):
     check.judge(target, case)
 
 
-@pytest.mark.parametrize(("name", "check_id"), optimisers.FAULTY.items())
-def test_finding_a_zoo_fault_takes_no_luck(name, check_id):
-    target, check = subject(getattr(optimisers, name)()), CHECKS[check_id]
+@pytest.mark.parametrize("faulty", [o for o in vars(optimisers).values() if hasattr(o, "code")])
+def test_finding_a_zoo_fault_takes_no_luck(faulty):
+    target, check = subject(faulty()), CHECKS[faulty.caught_by]
     cases = check.cases.explicit(budget(scaling=target.traits.scaling))
     # The cases that every run has are those whose seed is not drawn.
     fixed = [case for case in cases if case.seed == 0 or isinstance(case, Block)]
     with pytest.raises(Violation) as caught:
         [check.judge(target, case) for case in fixed]
-    assert not isinstance(caught.value, HookError)
+    assert caught.value.code == faulty.code
 
 
 @pytest.mark.parametrize(
@@ -132,10 +132,20 @@ def test_a_removal_is_traced_to_the_dropout_that_went():
     assert (facts["p"], facts["is_output"], facts["dropout_remains"]) == (0.001, True, True)
 
 
-def test_a_faulty_kernel_is_not_blamed_on_the_optimiser():
+def test_a_faulty_kernel_is_reported_and_not_blamed_on_the_optimiser():
     adapter = type("WrongRate", (Optimiser,), {"dropout": at_rate(0.5)})()
-    with pytest.raises(LeftOut, match="wrong before it is optimised"):
-        expect_same_behaviour(subject(adapter), inside(LIVE))
+    found = fault(adapter, inside(LIVE))
+    assert (found.code, found.facts["fault"]) == ("wrong-unoptimised", "keeps-too-few")
+
+
+def test_a_refusal_leaves_the_scenario_out_and_an_exception_does_not(monkeypatch):
+    monkeypatch.setattr(optimisers.Program, "optimise", lambda self: "No training.")
+    with pytest.raises(LeftOut, match="No training"):
+        expect_same_behaviour(subject(Optimiser()), inside(LIVE))
+
+    monkeypatch.setattr(optimisers.Program, "optimise", lambda self: 1 / 0)
+    found = fault(Optimiser(), inside(LIVE))
+    assert (found.code, "refuses" in found.hint) == ("unloadable", True)
 
 
 def test_an_original_that_does_not_run_is_the_adapters_error():

@@ -5,17 +5,26 @@ An adapter need not import these: plain objects and tuples of the same form will
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from dropcheck.dtypes import Array
 
-__all__ = ["BuildsGraphs", "Graph", "Listed", "Model", "Node", "Op", "OptimisesErnie", "Stage"]
+__all__ = [
+    "BuildsGraphs", "Graph", "Listed", "Model", "NamesValues", "Node", "Op", "OptimisesErnie",
+    "Spelling", "SpellsGraphs", "Stage",
+]  # fmt: skip
 
 Op = Literal[
     "abs", "neg", "relu", "identity", "softmax", "to_float",
     "add", "mul", "div", "matmul", "dropout",
 ]  # fmt: skip
 """As in NumPy. `softmax` is over the last axis, and `to_float` casts a mask to float32."""
+
+Spelling = Literal[
+    "plain", "omitted", "constant-nodes", "unread-mask", "seeded",
+    "opset7", "opset8", "opset9", "opset10", "opset11",
+]  # fmt: skip
+"""The ways in which ONNX can write one graph down. docs/graphs.md explains each."""
 
 
 class Node(NamedTuple):
@@ -67,8 +76,8 @@ class Model(Protocol):
     def run(self, feeds: Mapping[str, Array]) -> Sequence[Array]:
         """The graph's outputs, in order. `feeds` omits the defaults that are left alone."""
 
-    def optimise(self) -> "Model":
-        """Called once, and only on what `build_graph` returned."""
+    def optimise(self) -> "Model | str":
+        """The optimised model, or why the optimiser refuses this graph. Called only once."""
 
 
 class Stage(NamedTuple):
@@ -85,6 +94,16 @@ class Stage(NamedTuple):
 class BuildsGraphs(Protocol):
     def build_graph(self, graph: Graph, /) -> Model | str:
         """The graph in the framework, or why the framework cannot express it."""
+
+
+class SpellsGraphs(Protocol):
+    def spell_graph(self, graph: Graph, spelling: Spelling, /) -> Model | str:
+        """As `build_graph`, with the graph written in that way."""
+
+
+class NamesValues(Protocol):
+    def graph_names(self, model: Any, /) -> tuple[Sequence[str], Sequence[str]]:
+        """The names by which a caller feeds the model's inputs and fetches its outputs."""
 
 
 class OptimisesErnie(Protocol):

@@ -18,6 +18,8 @@ def test_the_checks_find_both_defects_and_nothing_else():
         "graph.switchable": deleted,
         "graph.distinct": deleted,
         "graph.unfolded": deleted,
+        "graph.spellings": deleted,
+        "graph.seeded": deleted,
     }
     assert results["graph.mask"].status == "pass"
     assert results["graph.removes_eval"].observation == "removed"

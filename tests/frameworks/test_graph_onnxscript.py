@@ -3,7 +3,7 @@ from graph_support import failures, fate, quick_results
 
 from dropcheck.checks.kit.graph.placements import inside
 from dropcheck.checks.kit.graph.scenario import Drop
-from dropcheck_adapters.onnx.script import OnnxScript
+from dropcheck_adapters.onnxscript import ADAPTER
 
 
 def test_the_checks_find_its_three_defects_and_nothing_else():
@@ -28,4 +28,4 @@ def test_the_checks_find_its_three_defects_and_nothing_else():
     ],
 )
 def test_a_default_is_taken_for_a_constant(config, drop, expected):
-    assert fate(OnnxScript(), inside(drop, config=config)) == expected
+    assert fate(ADAPTER, inside(drop, config=config)) == expected

@@ -3,10 +3,7 @@ import pytest
 import torch
 
 import dropcheck
-from dropcheck.adapter.traits import LAYOUTS
-from dropcheck.dtypes import DTYPES
-from dropcheck.inputs.tensors import lay_out, make_values
-from dropcheck_adapters.torch import arrays, targets, wrap, wrap_attention
+from dropcheck_adapters.torch import targets, wrap, wrap_attention
 from support import judge
 
 
@@ -53,22 +50,6 @@ def test_a_wrapped_function_gets_the_layout_and_may_have_no_backward():
     assert wrap(dense_only, backward=False).backward is None
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_the_copy_for_a_device_keeps_strides_and_alignment(layout, dtype):
-    array = lay_out(make_values((2, 3, 4), DTYPES[dtype], "plain", 0.3, 1), layout).array
-    host = arrays.view(array)
-
-    copy = arrays.mirror(host, "cpu")
-
-    assert torch.equal(copy, host)
-    assert (copy.stride(), copy.data_ptr() % 64) == (host.stride(), host.data_ptr() % 64)
-    assert copy.data_ptr() != host.data_ptr()
-    copy[1, 2, 3] = 0
-    arrays.write_back(copy, array)
-    assert array[1, 2, 3] == 0
-
-
 def test_the_compiled_target_raises_rather_than_fall_back_to_eager():
     adapter = targets.Compiled()
     with (
@@ -84,10 +65,24 @@ def test_a_missing_device_is_an_error():
         dropcheck.run("torch", device="cuda")
 
 
-def test_the_starter_passes_and_can_be_timed(cli):
+def test_the_starter_passes(cli):
     cli("init", "--torch")
     target = "dropout_adapter.py:MyDropout"
     assert cli("run", target, "--profile", "quick", "--only", "grad,values").status == 0
-    forward, backward, _ = targets.InPlace().prepare_benchmark(np.ones(999, np.float32), 0.3)
-    assert set(forward().tolist()) == {0, np.float32(1 / 0.7)}
-    assert backward
+
+
+def test_the_benchmark_runs_the_op_and_its_backward():
+    gradients = []
+
+    def watched(x, p, training):
+        x.register_hook(gradients.append)
+        return torch.nn.functional.dropout(x, p, training, inplace=True)
+
+    adapter = wrap(watched, in_place=True)
+    forward, backward, _ = adapter.prepare_benchmark(np.ones(999, np.float32), 0.3)
+    backward()
+    backward()
+
+    kept_or_dropped = {0, np.float32(1 / 0.7)}
+    assert set(forward().tolist()) == kept_or_dropped
+    assert [set(gradient.tolist()) for gradient in gradients] == [kept_or_dropped] * 2

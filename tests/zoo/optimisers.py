@@ -3,6 +3,7 @@
 Like anyone's adapter, these import nothing from dropcheck.
 """
 
+import copy
 from types import SimpleNamespace
 
 import numpy as np
@@ -79,6 +80,8 @@ class Program:
 class Optimiser:
     """Removes idle dropout, folds constants and merges common subexpressions."""
 
+    spelling = "plain"
+
     def __init__(self):
         self.rng = np.random.default_rng()
 
@@ -87,6 +90,16 @@ class Optimiser:
 
     def build_graph(self, graph):
         return Program(self, graph)
+
+    def spell_graph(self, graph, spelling):
+        own = copy.copy(self)
+        own.spelling = spelling
+        if spelling == "seeded":
+            own.rng = np.random.default_rng(7)
+        return Program(own, graph)
+
+    def graph_names(self, program):
+        return list(program.graph.inputs), list(program.graph.outputs)
 
     def execute(self, op, *operands):
         return self.dropout(*operands) if op == "dropout" else [KERNELS[op](*operands)]
@@ -221,6 +234,9 @@ class Downscaling(Optimiser):
 
 
 class RewiresOneReader(Optimiser):
+    caught_by = "graph.equivalent"
+    code = "unloadable"
+
     def bypass(self, program, index, x, y):
         was_dropout = program.nodes[index][0] == "dropout"
         program.nodes[index] = None
@@ -228,11 +244,17 @@ class RewiresOneReader(Optimiser):
 
 
 class RoundsTinyRatio(Optimiser):
+    caught_by = "graph.live"
+    code = "removed"
+
     def is_idle(self, p, training):
         return super().is_idle(p and round(float(p), 2), training)
 
 
 class TrustsDefaults(Optimiser):
+    caught_by = "graph.switchable"
+    code = "removed"
+
     def known(self, program, name):
         return program.constants.get(name)
 
@@ -240,12 +262,18 @@ class TrustsDefaults(Optimiser):
 class ClearsIdleMask(Optimiser):
     """Takes the mask to mark what was dropped."""
 
+    caught_by = "graph.mask"
+    code = "wrong-values"
+
     def idle_mask(self, program):
         return ~super().idle_mask(program)
 
 
 class RedrawsMask(Optimiser):
     """Splits a node with two outputs into one node for each."""
+
+    caught_by = "graph.mask"
+    code = "masks-disagree"
 
     def passes(self):
         return [*super().passes(), self.split]
@@ -258,16 +286,54 @@ class RedrawsMask(Optimiser):
 
 
 class MergesTwins(Optimiser):
+    caught_by = "graph.distinct"
+    code = "merged"
+
     def can_merge(self, node):
         return len(node[2]) == 1
 
 
 class FoldsDropout(Optimiser):
+    caught_by = "graph.unfolded"
+    code = "frozen"
+
     def can_fold(self, op):
         return True
 
 
+class TakesNoRatioForZero(Optimiser):
+    caught_by = "graph.spellings"
+    code = "removed"
+
+    def is_idle(self, p, training):
+        return super().is_idle(0 if self.spelling == "omitted" and p == 0.5 else p, training)
+
+
+class ForgetsSeed(Optimiser):
+    caught_by = "graph.seeded"
+    code = "seed-lost"
+
+    def passes(self):
+        return [*super().passes(), self.rebuild]
+
+    def rebuild(self, program, index):
+        program.optimiser = Optimiser()
+
+
+class RenamesOutputs(Optimiser):
+    """An output takes the name of the value that stands in for it."""
+
+    caught_by = "graph.names"
+    code = "outputs-changed"
+
+    def graph_names(self, program):
+        return list(program.graph.inputs), program.outputs
+
+
 class LeavesBiasUnscaled(Downscaling):
+    caught_by = "graph.factor"
+    code = "wrong-values"
+
     def absorb(self, program, layer, factor):
         super().absorb(program, layer[:1], factor)
 
@@ -275,20 +341,13 @@ class LeavesBiasUnscaled(Downscaling):
 class RunsOutOfScales(Downscaling):
     """Has room for four new constants, and past that only deletes the dropout."""
 
+    caught_by = "graph.ernie"
+    code = "wrong-values"
+
     def absorb(self, program, layer, factor):
         if len(program.constants) < len(program.graph.constants) + 4:
             super().absorb(program, layer, factor)
 
 
 CORRECT: list[str] = ["Optimiser", "JoinsSeries", "Downscaling"]
-FAULTY: dict[str, str] = {
-    "RewiresOneReader": "graph.equivalent",
-    "RoundsTinyRatio": "graph.live",
-    "TrustsDefaults": "graph.switchable",
-    "ClearsIdleMask": "graph.mask",
-    "RedrawsMask": "graph.mask",
-    "MergesTwins": "graph.distinct",
-    "FoldsDropout": "graph.unfolded",
-    "LeavesBiasUnscaled": "graph.factor",
-    "RunsOutOfScales": "graph.ernie",
-}
+FAULTY = {}

@@ -17,7 +17,7 @@ class MXNet:
     known_issues = Path(__file__).with_name("known_issues.toml")
 
     def __init__(self) -> None:
-        self.traits = {"framework": "mxnet", "version": mxnet.__version__}
+        self.traits = {"framework": "mxnet", "version": mxnet.__version__, "dense_copies": True}
         self._context = mxnet.cpu()
         # Without this mode MXNet has no empty or 0-d tensors.
         mxnet.util.set_np_shape(True)

@@ -1,5 +1,6 @@
 """Neutral graphs as ONNX models, run by ONNX Runtime. Whose optimiser is up to the caller."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -8,13 +9,13 @@ from typing import Any
 
 import onnx
 import onnxruntime
-from onnx import TensorProto, helper, numpy_helper
 from packaging.version import Version
 
 from dropcheck.adapter import Array
-from dropcheck.graphs import Graph, Listed
+from dropcheck.graphs import Graph, Listed, Model, Spelling
+from dropcheck_adapters.onnx.writing import to_onnx
 
-Optimiser = Callable[[onnx.ModelProto], "OnnxModel"]
+Optimiser = Callable[[onnx.ModelProto], Model | str]
 
 OPSETS = (12, 13, 22) if Version(onnxruntime.__version__) >= Version("1.21") else (12, 13)
 
@@ -25,42 +26,6 @@ _LEVELS = {
     if hasattr(_Level, f"ORT_ENABLE_{name.upper()}")
 }
 RUNTIME_CONFIGS = {f"{level}/opset{opset}": 0.05 for level in _LEVELS for opset in OPSETS}
-
-_OPS: dict[str, tuple[str, dict[str, int]]] = {
-    "abs": ("Abs", {}),
-    "neg": ("Neg", {}),
-    "relu": ("Relu", {}),
-    "identity": ("Identity", {}),
-    "softmax": ("Softmax", {"axis": -1}),
-    "to_float": ("Cast", {"to": TensorProto.FLOAT}),
-    "add": ("Add", {}),
-    "mul": ("Mul", {}),
-    "div": ("Div", {}),
-    "matmul": ("MatMul", {}),
-    "dropout": ("Dropout", {}),
-}
-
-
-def to_onnx(graph: Graph) -> onnx.ModelProto:
-    """The config ends in the opset. A default is an initializer that is also an input."""
-
-    def declared(values: Mapping[str, Array]) -> list[Any]:
-        return [
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
-            for name, a in values.items()
-        ]
-
-    nodes = [
-        helper.make_node(_OPS[op][0], inputs, outputs, **_OPS[op][1])
-        for op, inputs, outputs in graph.nodes
-    ]
-    constants = [numpy_helper.from_array(value, name) for name, value in graph.constants.items()]
-    body = helper.make_graph(
-        nodes, "scenario", declared(graph.inputs), declared(graph.outputs), constants
-    )
-    opset = int(graph.config.rpartition("opset")[2])
-    opsets = [helper.make_opsetid("", opset)]
-    return helper.make_model(body, ir_version=10 if opset > 20 else 8, opset_imports=opsets)
 
 
 def _start(proto: onnx.ModelProto, level: Any, save_to: str = "") -> Any:
@@ -91,14 +56,34 @@ class OnnxModel:
             for node in self._proto.graph.node
         ]
 
+    def names(self) -> tuple[list[str], list[str]]:
+        body = self._proto.graph
+        return [value.name for value in body.input], [value.name for value in body.output]
+
     def run(self, feeds: Mapping[str, Array]) -> Any:
         return self.session.run(None, feeds)
 
-    def optimise(self) -> "OnnxModel":
+    def optimise(self) -> Model | str:
         return self._optimiser(self._proto) if self._optimiser else self
 
 
-def runtime_model(graph: Graph) -> OnnxModel:
+class OnnxGraphs(ABC):
+    """The hooks that all ONNX targets share."""
+
+    @abstractmethod
+    def spell_graph(self, graph: Graph, spelling: Spelling) -> OnnxModel | str: ...
+
+    def build_graph(self, graph: Graph) -> OnnxModel | str:
+        return self.spell_graph(graph, "plain")
+
+    def graph_names(self, model: OnnxModel) -> tuple[list[str], list[str]]:
+        return model.names()
+
+    def seed(self, seed: int) -> None:
+        onnxruntime.set_seed(seed)
+
+
+def runtime_model(graph: Graph, spelling: Spelling) -> OnnxModel:
     """A model that ONNX Runtime optimises, at the level with which the config begins."""
 
     def optimise(proto: onnx.ModelProto) -> OnnxModel:
@@ -110,4 +95,4 @@ def runtime_model(graph: Graph) -> OnnxModel:
         model.session = session
         return model
 
-    return OnnxModel(to_onnx(graph), optimise)
+    return OnnxModel(to_onnx(graph, spelling), optimise)

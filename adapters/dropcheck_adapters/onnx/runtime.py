@@ -8,11 +8,15 @@ import onnxruntime
 from onnx import TensorProto, helper
 
 from dropcheck.adapter import Array, Mask, SetupError, Timed
-from dropcheck.graphs import Graph
-from dropcheck_adapters.onnx.graph import RUNTIME_CONFIGS, OnnxModel, runtime_model
+from dropcheck.graphs import Graph, Spelling
+from dropcheck_adapters.onnx.graph import RUNTIME_CONFIGS, OnnxGraphs, OnnxModel, runtime_model
 
 Saved = tuple[Mask, Array, Array]
 
+_GPU_FIX = (
+    "On a machine with a GPU, run `pip uninstall onnxruntime` and "
+    "`pip install 'onnxruntime-gpu[cuda,cudnn]'`. Or leave out --device."
+)
 _SIGNATURES = {
     "Dropout": ("", ["x", "ratio", "training"], ["y", "mask"]),
     "DropoutGrad": ("com.microsoft", ["dy", "mask", "ratio", "training"], ["dx"]),
@@ -34,7 +38,7 @@ def _model(op: str, dtype: np.dtype[Any]) -> bytes:
     return bytes(helper.make_model(graph, ir_version=8, opset_imports=opsets).SerializeToString())
 
 
-class OnnxRuntime:
+class OnnxRuntime(OnnxGraphs):
     dtypes = ("float32", "float64", "float16")
     known_issues = Path(__file__).with_name("known_issues.toml")
 
@@ -44,6 +48,7 @@ class OnnxRuntime:
             "version": onnxruntime.__version__,
             "accepts_p_one": False,  # The ONNX specification allows a ratio in [0, 1).
             "thread_safe": True,
+            "dense_copies": True,
             "graph_configs": RUNTIME_CONFIGS,
         }
         self.providers: list[Any] = ["CPUExecutionProvider"]
@@ -52,17 +57,15 @@ class OnnxRuntime:
 
     def use_device(self, device: str) -> None:
         kind, _, index = device.partition(":")
-        fix = "Install onnxruntime-gpu on a machine with a GPU, or leave out --device."
         if kind != "cuda" or "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
-            raise SetupError(f"This ONNX Runtime has no provider for {device!r}.", fix)
+            raise SetupError(f"This ONNX Runtime has no provider for {device!r}.", _GPU_FIX)
+        # CUDA and cuDNN from pip are not on the loader's path.
+        onnxruntime.preload_dlls()
         self.providers = [("CUDAExecutionProvider", {"device_id": int(index or 0)})]
         self.traits["device"] = device
         self._sessions.clear()
         if "CUDAExecutionProvider" not in self._session("Dropout", np.dtype("f4")).get_providers():
-            raise SetupError(f"ONNX Runtime could not start on {device!r}.", fix)
-
-    def seed(self, seed: int) -> None:
-        onnxruntime.set_seed(seed)
+            raise SetupError(f"ONNX Runtime could not start on {device!r}.", _GPU_FIX)
 
     def forward(self, x: Array, p: float, training: bool) -> tuple[Array, Saved]:
         ratio, mode = np.array(p, np.float32), np.array(training)
@@ -73,9 +76,10 @@ class OnnxRuntime:
     def returned_mask(self, saved: Saved) -> Mask:
         return saved[0]
 
-    def build_graph(self, graph: Graph) -> OnnxModel | str:
-        on_cpu = self.traits.get("device", "cpu") == "cpu"
-        return runtime_model(graph) if on_cpu else "The adapter builds graphs for the CPU only."
+    def spell_graph(self, graph: Graph, spelling: Spelling) -> OnnxModel | str:
+        if self.traits.get("device", "cpu") != "cpu":
+            return "The adapter builds graphs for the CPU only."
+        return runtime_model(graph, spelling)
 
     def set_threads(self, count: int | None) -> None:
         self._threads = count or 1

@@ -1,6 +1,11 @@
 """An optimiser removes the dropout that does nothing, and no other."""
 
 from dropcheck.checks.kit.family import Family
-from dropcheck.graphs import BuildsGraphs, OptimisesErnie
+from dropcheck.graphs import BuildsGraphs, NamesValues, OptimisesErnie, SpellsGraphs
 
-FAMILY = Family(name="graph", position=70, judges=BuildsGraphs, calls=[OptimisesErnie])
+FAMILY = Family(
+    name="graph",
+    position=70,
+    judges=BuildsGraphs,
+    calls=[SpellsGraphs, NamesValues, OptimisesErnie],
+)

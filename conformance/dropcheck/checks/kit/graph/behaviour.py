@@ -23,21 +23,21 @@ Feeds = dict[str, Array]
 _RATE_SLACK = 0.02
 
 
-def _as_built(graph: Graph) -> Feeds:
+def as_built(graph: Graph) -> Feeds:
     return {name: value for name, value in graph.inputs.items() if name not in graph.defaults}
 
 
 def _settings(graph: Graph) -> list[Feeds]:
     """The feeds to try: with dropout switched on, as the graph was built, and switched off."""
-    as_built = _as_built(graph)
+    built = as_built(graph)
     ratios = {node.inputs[1] for node in graph.dropouts} & graph.inputs.keys()
     modes = {node.inputs[2] for node in graph.dropouts} & graph.inputs.keys()
     if not ratios and not modes:
-        return [as_built]
+        return [built]
     on = {name: np.array(0.6 if graph.inputs[name] < 0.5 else 0.2, np.float32) for name in ratios}
     on |= {name: np.array(True) for name in modes}
     off = {name: np.zeros_like(graph.inputs[name]) for name in modes or ratios}
-    return [as_built | on, as_built, as_built | off]
+    return [built | on, built, built | off]
 
 
 class Behaviour:
@@ -101,7 +101,7 @@ class Behaviour:
 
     def _mismatch(self, feeds: Feeds, oracle: Oracle, outputs: list[Array]) -> Violation:
         when = _when(feeds)
-        if self._oracle(_as_built(self._graph)).explains(outputs):
+        if self._oracle(as_built(self._graph)).explains(outputs):
             problem = f"The graph keeps the ratio and mode that it was built with{when}"
             return Violation("feed-ignored", problem)
         matches, names = oracle.matches(outputs), list(self._graph.outputs)

@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 
 from dropcheck.adapter.traits import Shape, Traits
 from dropcheck.dtypes import DTYPES, Array
-from dropcheck.graphs import Graph, Node, Op
+from dropcheck.graphs import Graph, Node, Op, Spelling
 from dropcheck.inputs.cases import Case, Count
 from dropcheck.inputs.tensors import make_values
 
@@ -57,6 +57,7 @@ class Scenario(Case, frozen=True, kw_only=True):
     """source → `before` → the dropouts, in series or side by side → `after`."""
 
     config: str = "default"
+    spelling: Spelling = "plain"
     dropouts: Annotated[tuple[Drop, ...], Meta(min_length=1, max_length=2)]
     parallel: bool = False
     source: Literal["input", "constant"] = "input"

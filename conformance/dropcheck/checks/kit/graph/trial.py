@@ -2,13 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Self
 
 from dropcheck.checks.kit.graph.behaviour import Behaviour
 from dropcheck.checks.kit.graph.scenario import Scenario, slow_configs
 from dropcheck.checks.kit.outcomes import HookError, LeftOut, Outcome, Violation
 from dropcheck.checks.kit.subject import Subject
-from dropcheck.graphs import Listed, Model
+from dropcheck.graphs import Graph, Listed, Model
 from dropcheck_reports.evidence import GraphOp, GraphPair
+
+_REFUSAL = "If the optimiser refuses such graphs on purpose, docs/graphs.md says how to declare it."
 
 
 def listing(ops: Iterable[Listed]) -> list[GraphOp]:
@@ -18,25 +22,61 @@ def listing(ops: Iterable[Listed]) -> list[GraphOp]:
     ]
 
 
+@dataclass(frozen=True)
+class Trial:
+    """One scenario's way through the adapter. A failure after `optimised` is the optimiser's."""
+
+    subject: Subject
+    case: Scenario
+    graph: Graph
+    original: Model
+    pair: GraphPair
+
+    @classmethod
+    def build(cls, subject: Subject, case: Scenario) -> Self:
+        graph = case.graph()
+        if case.spelling == "plain":
+            original = subject.hook("build_graph", graph)
+        else:
+            original = subject.hook("spell_graph", graph, case.spelling)
+        if isinstance(original, str):
+            raise LeftOut(original)
+        before = subject.guarded("ops", lambda: listing(original.ops()))
+        pair = GraphPair(f"Optimised under {_setting(case)}", before, [])
+        return cls(subject, case, graph, original, pair)
+
+    @contextmanager
+    def optimised(self) -> Iterator[Model]:
+        with _blaming_the_optimiser(self.case, self.pair):
+            model = self.subject.guarded("optimise", lambda: self.original.optimise())
+            if isinstance(model, str):
+                raise LeftOut(model)
+            self.pair.after.extend(self.subject.guarded("ops", lambda: listing(model.ops())))
+            yield model
+
+
+def _setting(case: Scenario) -> str:
+    return case.config if case.spelling == "plain" else f"{case.config}, spelled {case.spelling}"
+
+
 def optimised_graph(subject: Subject, case: Scenario) -> GraphPair:
     """The graph before and after optimisation, once both have been seen to behave."""
-    graph = case.graph()
-    original: Model | str = subject.hook("build_graph", graph)
-    if isinstance(original, str):
-        raise LeftOut(original)
+    trial = Trial.build(subject, case)
     try:
-        Behaviour(subject, case, graph, original).judge()
+        Behaviour(subject, case, trial.graph, trial.original).judge()
     except HookError:
         raise
     except Violation as fault:
-        raise LeftOut(f"The graph is wrong before it is optimised ({fault.code}).") from None
-    title = f"Optimised under {case.config}"
-    pair = GraphPair(title, subject.guarded("ops", lambda: listing(original.ops())), [])
-    with _blaming_the_optimiser(case, pair):
-        optimised = subject.guarded("optimise", lambda: original.optimise())
-        pair.after.extend(subject.guarded("ops", lambda: listing(optimised.ops())))
-        Behaviour(subject, case, graph, optimised).judge()
-    return pair
+        raise Violation(
+            "wrong-unoptimised",
+            f"The graph is wrong before it is optimised. {fault}".rstrip("."),
+            facts={**fault.facts, "fault": fault.code},
+            hint="The optimiser is not at fault: look at the kernel, at how the adapter builds "
+            "the graph, and at the trait `scaling`.",
+        ) from None
+    with trial.optimised() as model:
+        Behaviour(subject, case, trial.graph, model).judge()
+    return trial.pair
 
 
 @contextmanager
@@ -46,10 +86,10 @@ def _blaming_the_optimiser(case: Scenario, pair: GraphPair) -> Iterator[None]:
     except Violation as violation:
         if isinstance(violation, HookError) and violation.facts["hook"] in ("optimise", "run"):
             problem = f"The original runs, but not once optimised: {violation}".rstrip(".")
-            violation = Violation(
-                "unloadable", problem, facts=violation.facts, output=violation.output
-            )
-        violation.args = (f"Under {case.config}: {violation}",)
+            facts, output = violation.facts, violation.output
+            hint = _REFUSAL if facts["hook"] == "optimise" else ""
+            violation = Violation("unloadable", problem, facts=facts, output=output, hint=hint)
+        violation.args = (f"Under {_setting(case)}: {violation}",)
         violation.evidence.append(pair)
         violation.facts["dropout_remains"] = any(op.is_dropout for op in pair.after)
         raise violation from None
@@ -75,8 +115,8 @@ def expect_removal(subject: Subject, case: Scenario) -> Outcome:
     except HookError:
         raise
     except Violation as fault:
-        raise LeftOut(f"The optimised graph breaks a required check ({fault.code}).") from None
+        raise LeftOut(f"The graph breaks a required check ({fault.code}).") from None
     if left := [op.op for op in pair.after if op.is_dropout]:
-        problem = f"Under {case.config}, the optimised graph still holds {', '.join(left)}"
+        problem = f"Under {_setting(case)}, the optimised graph still holds {', '.join(left)}"
         raise Violation("kept", problem, evidence=[pair])
     return Outcome(observation="removed", notes=_notes(subject), evidence=lambda: [pair])

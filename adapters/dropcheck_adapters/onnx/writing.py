@@ -1,0 +1,80 @@
+"""Writes a neutral graph as an ONNX model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from dropcheck.adapter import Array
+from dropcheck.graphs import Graph, Node, Spelling
+
+_OPS: dict[str, tuple[str, dict[str, int]]] = {
+    "abs": ("Abs", {}),
+    "neg": ("Neg", {}),
+    "relu": ("Relu", {}),
+    "identity": ("Identity", {}),
+    "softmax": ("Softmax", {}),
+    "to_float": ("Cast", {"to": TensorProto.FLOAT}),
+    "add": ("Add", {}),
+    "mul": ("Mul", {}),
+    "div": ("Div", {}),
+    "matmul": ("MatMul", {}),
+}
+_DEFAULT_OPERANDS = (0.5, False)
+# Far from 0, where ONNX Runtime's generator gives neighbouring seeds the same masks.
+_FIRST_SEED, _SEED_STEP = 1_103_515_245, 12_345_679
+
+
+def to_onnx(graph: Graph, spelling: Spelling = "plain") -> onnx.ModelProto:
+    """The config ends in the opset. A default is an initializer that is also an input."""
+    versioned = spelling if spelling.startswith("opset") else graph.config
+    opset = int(versioned.rpartition("opset")[2])
+    nodes = [
+        _dropout(graph, node, spelling, opset) if node.op == "dropout" else _op(graph, node, opset)
+        for node in graph.nodes
+    ]
+    read = {name for node in nodes for name in node.input}
+    constants = [numpy_helper.from_array(a, n) for n, a in graph.constants.items() if n in read]
+    if spelling == "constant-nodes":
+        fixed = [tensor for tensor in constants if tensor.name not in graph.inputs]
+        constants = [tensor for tensor in constants if tensor.name in graph.inputs]
+        nodes[:0] = [helper.make_node("Constant", [], [t.name], value=t) for t in fixed]
+    body = helper.make_graph(
+        nodes, "scenario", _declared(graph.inputs), _declared(graph.outputs), constants
+    )
+    opsets = [helper.make_opsetid("", opset)]
+    return helper.make_model(body, ir_version=10 if opset > 20 else 8, opset_imports=opsets)
+
+
+def _declared(values: Mapping[str, Array]) -> list[Any]:
+    return [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
+        for name, a in values.items()
+    ]
+
+
+def _op(graph: Graph, node: Node, opset: int) -> Any:
+    op, attributes = _OPS[node.op]
+    if op == "Softmax":
+        attributes = {"axis": -1 if opset >= 11 else graph.inputs["x"].ndim - 1}
+    return helper.make_node(op, node.inputs, node.outputs, **attributes)
+
+
+def _dropout(graph: Graph, node: Node, spelling: Spelling, opset: int) -> Any:
+    (x, *operands), outputs = node.inputs, node.outputs
+    attributes: dict[str, float] = {}
+    if opset < 12:
+        attributes, operands = {"ratio": float(graph.constants[operands[0]])}, []
+    elif spelling == "omitted":
+        operands = [
+            "" if name not in graph.inputs and graph.constants[name] == default else name
+            for name, default in zip(operands, _DEFAULT_OPERANDS, strict=True)
+        ]
+        while operands and not operands[-1]:
+            operands.pop()
+    elif spelling == "unread-mask" and len(outputs) == 1:
+        outputs = (*outputs, f"{outputs[0]}_mask")
+    elif spelling == "seeded":
+        attributes = {"seed": _FIRST_SEED + _SEED_STEP * graph.dropouts.index(node)}
+    return helper.make_node("Dropout", [x, *operands], outputs, **attributes)

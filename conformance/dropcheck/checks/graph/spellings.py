@@ -1,0 +1,108 @@
+"""A graph means the same to an optimiser, however its format writes it down."""
+
+import numpy as np
+from hypothesis import strategies as st
+
+from dropcheck.checks.kit.definition import Cases, check
+from dropcheck.checks.kit.graph.behaviour import as_built
+from dropcheck.checks.kit.graph.placements import (
+    in_each_config,
+    inside,
+    one,
+    ratios,
+    scenarios,
+)
+from dropcheck.checks.kit.graph.scenario import Drop, Enclosed, Scenario
+from dropcheck.checks.kit.graph.trial import Trial, expect_removal, expect_same_behaviour
+from dropcheck.checks.kit.needs import kind
+from dropcheck.checks.kit.outcomes import Outcome, Violation
+from dropcheck.checks.kit.subject import Subject
+from dropcheck.graphs import Spelling
+
+# 0.5 and eval mode are the values that an omitted operand stands for.
+_EVAL, _LIVE = Drop(p=0.5, training=False), Drop(p=0.5, training=True)
+_OLD_OPSETS: tuple[Spelling, ...] = ("opset7", "opset8", "opset9", "opset10", "opset11")
+
+_ratios = st.just(0.5) | ratios
+_live = st.builds(Drop, p=_ratios, training=st.just(True))
+_eval = st.builds(Drop, p=_ratios, training=st.just(False))
+
+
+@check(
+    "graph.spellings",
+    reason="Exported models omit operands, and old ones hold the ratio as an attribute.",
+    cases=scenarios(
+        [
+            inside(_EVAL, spelling="omitted"),
+            inside(_LIVE, spelling="omitted"),
+            inside(_LIVE, spelling="constant-nodes"),
+            inside(_LIVE, spelling="unread-mask"),
+            inside(_EVAL, spelling="opset10"),
+        ],
+        also=[
+            inside(Drop(p=0.3, training=False), spelling="omitted"),
+            inside(Drop(p=0.5, training=False, mode_from="fed"), spelling="omitted"),
+            inside(Drop(p=0.5, training=False, mask="output"), spelling="omitted"),
+            inside(_EVAL, spelling="constant-nodes"),
+            inside(_EVAL, spelling="unread-mask"),
+            inside(_EVAL, spelling="opset7"),
+            inside(_EVAL, spelling="opset11", fan_out="exposed"),
+        ],
+        drawn=st.one_of(
+            *(one(_eval | _live, spelling=s) for s in ("omitted", "constant-nodes", "unread-mask")),
+            st.sampled_from(_OLD_OPSETS).flatmap(lambda opset: one(_eval, spelling=opset)),
+        ),
+    ),
+    follows=["graph.equivalent", "graph.live"],
+    needs=[kind("spell_graph")],
+    per_dtype=False,
+)
+def spellings(subject: Subject, case: Scenario) -> Outcome:
+    """Dropout keeps its meaning with operands omitted or in nodes, and at opsets 7 to 11."""
+    return expect_same_behaviour(subject, case)
+
+
+@check(
+    "graph.seeded",
+    reason="A pass that rebuilds a node easily loses an attribute that it does not know.",
+    cases=scenarios(
+        [inside(_LIVE, spelling="seeded")],
+        also=[inside(_LIVE, _LIVE, parallel=True, spelling="seeded")],
+        drawn=one(_live, spelling="seeded"),
+    ),
+    follows=["graph.live", "graph.distinct"],
+    needs=[kind("spell_graph")],
+    per_dtype=False,
+)
+def seeded(subject: Subject, case: Scenario) -> Outcome:
+    """Dropout with a seed of its own gives the same masks each time the optimised graph loads."""
+    outcome = expect_same_behaviour(subject, case)
+    runs = []
+    for global_seed in 1_234_567_891, 987_654_323:
+        trial = Trial.build(subject, case)
+        with trial.optimised() as model:
+            if subject.has("seed"):
+                subject.seed(subject.traits.fit_seed(global_seed))
+            runs.append(np.array(subject.guarded("run", model.run, as_built(trial.graph))))
+            if not np.array_equal(runs[0], runs[-1]):
+                raise Violation("seed-lost", "Two loads of the optimised graph give other masks")
+    return outcome
+
+
+_REMOVABLE = [
+    Enclosed(dropouts=(_EVAL,), before=("abs",), after=("neg",), spelling=spelling)
+    for spelling in ("omitted", "constant-nodes", "unread-mask", *_OLD_OPSETS[::2])
+]
+
+
+@check(
+    "graph.removes_spelled",
+    reason="Most dropout in exported models is written in one of these ways.",
+    level="advisory",
+    cases=Cases(lambda budget: in_each_config(budget, _REMOVABLE)),
+    needs=[kind("spell_graph")],
+    per_dtype=False,
+)
+def removes_spelled(subject: Subject, case: Enclosed) -> Outcome:
+    """Eval-mode dropout is gone from the optimised graph, however it is written."""
+    return expect_removal(subject, case)
