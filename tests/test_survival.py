@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import dropcheck
-from dropcheck.cli.common import STOP_SIGNALS
+from dropcheck.cli.endings import STOP_SIGNALS
 from support import QUICK, cells, write_adapter
 
 DEATHS = {

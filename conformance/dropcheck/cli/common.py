@@ -1,6 +1,5 @@
-"""Options and endings that several commands share."""
+"""What several commands share."""
 
-import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,15 +7,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from dropcheck.cli.endings import EXIT_FAILED as EXIT_FAILED
+from dropcheck.cli.endings import STOP_SIGNALS as STOP_SIGNALS
 from dropcheck_reports import terminal
 from dropcheck_reports.outputs import Outputs
 from dropcheck_reports.record import Run
 from dropcheck_reports.text import printable
 from dropcheck_reports.verdict import Verdict
-
-EXIT_FAILED, EXIT_NOT_RUN, EXIT_INTERRUPTED = 1, 2, 130
-# A cancelled CI job or a closed terminal deserves the same care as Ctrl-C.
-STOP_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 
 Targets = Annotated[
     list[str],

@@ -9,6 +9,7 @@ from typer import Exit, Option
 
 from dropcheck.adapter.naming import source_file
 from dropcheck.cli import common
+from dropcheck.cli.endings import EXIT_FAILED, EXIT_INTERRUPTED, STOP_SIGNALS
 from dropcheck.cli.progress import Commentary, progress
 from dropcheck.errors import SetupError
 from dropcheck.runner.options import make_options
@@ -85,18 +86,18 @@ def run(
         except KeyboardInterrupt:
             interrupted = True
         # A second Ctrl-C must not cut short the clean-up or the files.
-        for number in common.STOP_SIGNALS:
+        for number in STOP_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
     record = session.record()
     baselines = [options.baseline] if options.baseline else []
     verdict = Verdict.of([record], baselines, strict, one_shard=part is not None)
     common.publish(verdict, outputs, baselines)
     if interrupted:
-        raise Exit(common.EXIT_INTERRUPTED)
+        raise Exit(EXIT_INTERRUPTED)
     if verdict.complete and not verdict.judged and not verdict.blockers:
         raise nothing_supported(record.results[0].message)
     if not verdict.passed:
-        raise Exit(common.EXIT_FAILED)
+        raise Exit(EXIT_FAILED)
 
 
 def _parse_shard(text: str, seed: int | None) -> Shard:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from contextlib import suppress
 
 from dropcheck_reports.text import printable
@@ -16,9 +17,10 @@ _OUR_FRAMES = (f"{os.sep}dropcheck{os.sep}", f"{os.sep}hypothesis{os.sep}", "<fr
 class Tail:
     """Reads a pipe, and keeps only the end of what came through it."""
 
-    def __init__(self, descriptor: int) -> None:
+    def __init__(self, descriptor: int, echo: bool = False) -> None:
         os.set_blocking(descriptor, False)
         self._descriptor = descriptor
+        self._echo = echo
         self._kept = b""
         self.ended = False
 
@@ -26,10 +28,12 @@ class Tail:
         return self._descriptor
 
     def read(self) -> None:
-        with suppress(BlockingIOError):
+        with suppress(OSError):  # Nothing has come, or stderr takes no more.
             fresh = os.read(self._descriptor, _READ_BYTES)
             self._kept = (self._kept + fresh)[-_KEPT_BYTES:]
             self.ended = not fresh
+            if self._echo:
+                print(fresh.decode(errors="replace"), end="", file=sys.stderr, flush=True)
 
     def clear(self) -> None:
         self.read()

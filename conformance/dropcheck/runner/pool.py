@@ -79,7 +79,7 @@ class Pool:
     def _spawn(self, **variables: str) -> WorkerProcess:
         with self._books:
             self._unless_stopped()
-            worker = WorkerProcess(self._load, self._verbose, variables)
+            worker = WorkerProcess(self._load, self._verbose, **variables)
             self._all.add(worker)
         return worker
 

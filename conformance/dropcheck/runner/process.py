@@ -1,14 +1,10 @@
 """The parent's handle on one worker: the process in which an adapter lives until it dies."""
 
 import contextlib
-import os
 import signal
 import subprocess
-import sys
-import tempfile
 import time
-from collections.abc import Callable, Mapping
-from multiprocessing import Pipe
+from collections.abc import Callable
 from multiprocessing.connection import wait
 from typing import Any, TypeVar
 
@@ -16,6 +12,7 @@ import msgspec
 
 from dropcheck.adapter import pulse
 from dropcheck.errors import SetupError
+from dropcheck.runner.launch import launch
 from dropcheck.runner.output import Tail
 from dropcheck.worker.messages import Digest, Digests, Load, Loaded, Refused, Reply, Request
 
@@ -25,13 +22,6 @@ _POLL_SECONDS = 0.05
 # Between hooks only our own code runs, but a kernel may have corrupted it.
 _STALL_SECONDS = 600.0
 _DECODER = msgspec.json.Decoder(Reply)
-# Idle threads must not spin on cores that other workers need. The number of OpenMP threads is
-# left alone: with fewer, a kernel's races and per-thread streams would go unseen.
-_SHARING_CORES = {"OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "passive"}
-# glibc would map each large array afresh, and pay for its page faults every time.
-_REUSING_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
-# Its input ends when the parent does, even by SIGKILL. It then kills its whole process group.
-_WATCHDOG = ("/bin/sh", "-c", "read never; kill -s KILL 0")
 
 
 class Died(Exception):
@@ -50,40 +40,14 @@ class Died(Exception):
 class WorkerProcess:
     """One thread at a time may use it, but any thread may `kill` it."""
 
-    def __init__(self, load: Load, verbose: bool, variables: Mapping[str, str]) -> None:
-        """Start the interpreter, which imports dropcheck and then waits for `load`."""
+    def __init__(self, load: Load, verbose: bool, **variables: str) -> None:
         self._load = load
-        with contextlib.ExitStack() as kept, contextlib.ExitStack() as handed_over:
-            self._shared = kept.enter_context(tempfile.TemporaryFile()).fileno()
-            os.write(self._shared, bytes(pulse.SIZE))
-            self._pulse = pulse.Pulse(self._shared)
-            self._pipe, theirs = Pipe()
-            kept.enter_context(self._pipe)
-            handed_over.enter_context(theirs)
-            printed, printing = os.pipe()
-            kept.callback(os.close, printed)
-            handed_over.callback(os.close, printing)
-            self._output = Tail(printed)
-            # A group of its own keeps Ctrl-C ours, and holds whatever the kernel starts.
-            self._watchdog = kept.enter_context(
-                subprocess.Popen(
-                    _WATCHDOG, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0
-                )
-            )
-            descriptors = (theirs.fileno(), self._shared)
-            self._process = subprocess.Popen(
-                [sys.executable, "-PBu", "-m", "dropcheck.worker", *map(str, descriptors)],
-                pass_fds=descriptors,
-                cwd=load.folder,
-                stdin=subprocess.DEVNULL,
-                stdout=2 if verbose else printing,
-                stderr=subprocess.STDOUT,
-                process_group=self._watchdog.pid,
-                env={**_SHARING_CORES, **_REUSING_MEMORY, **os.environ, **variables},
-            )
-            kept.callback(self._process.wait)
-            kept.callback(self.kill)
-            self._cleanup = kept.pop_all()
+        interpreter = launch(load.folder, **variables)
+        self.kill, self.close = interpreter.kill, interpreter.close
+        self._process, self._pipe = interpreter.process, interpreter.pipe
+        self._shared = interpreter.shared_file
+        self._pulse = pulse.Pulse(self._shared)
+        self._output = Tail(interpreter.printed, echo=verbose)
 
     def load(self) -> Loaded:
         name = self._load.target.name
@@ -113,15 +77,6 @@ class WorkerProcess:
             raise SetupError(reply.message, reply.hint)
         assert isinstance(reply, wanted)
         return reply
-
-    def kill(self) -> None:
-        if self._watchdog.returncode is None:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._watchdog.pid, signal.SIGKILL)
-        self._process.kill()  # It may have left the group.
-
-    def close(self) -> None:
-        self._cleanup.close()
 
     def _send(self, message: Request | Digests | Refused) -> None:
         with contextlib.suppress(OSError):  # If it is dead, waiting for the reply says how.

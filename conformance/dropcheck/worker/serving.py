@@ -1,0 +1,156 @@
+"""A worker: loads one adapter, then answers requests until it is killed."""
+
+import ctypes
+import faulthandler
+import os
+import resource
+import sys
+from multiprocessing.connection import Connection
+
+import msgspec
+import numpy as np
+
+from dropcheck import reference
+from dropcheck.adapter.description import Description
+from dropcheck.adapter.loading import load_adapter, locate_known_issues
+from dropcheck.adapter.pulse import Pulse, leave_note
+from dropcheck.checks import examine
+from dropcheck.checks.kit.outcomes import LeftOut, Violation
+from dropcheck.checks.kit.routines import trace
+from dropcheck.checks.kit.subject import Subject
+from dropcheck.dtypes import Array
+from dropcheck.errors import SetupError
+from dropcheck.inputs.cases import Call, Case
+from dropcheck.worker import messages
+from dropcheck.worker.search import Search
+from dropcheck.worker.survey import list_cases, survey, try_case
+from dropcheck.worker.timing import time_new_shapes, time_target
+from dropcheck_reports.errors import DropcheckError
+from dropcheck_reports.text import printable
+
+
+class Worker:
+    def __init__(self, pipe: Connection, shared_file: int) -> None:
+        self._pipe = pipe
+        self._shared_file = shared_file
+        self._pulse = Pulse(shared_file)
+        self._samples: dict[object, Array] = {}
+
+    def send(self, reply: messages.Reply) -> None:
+        self._pipe.send_bytes(msgspec.json.encode(reply))
+
+    def answer(self, request: messages.Request) -> messages.Reply:
+        match request:
+            case messages.Load():
+                return self._load(request)
+            case messages.Cell():
+                return messages.Judged(self._search(request).run())
+            case messages.Survey():
+                return messages.Surveyed(survey(self._search(request.cell)))
+            case messages.ListCases():
+                return messages.Listed(list_cases(self._search(request.cell)))
+            case messages.TryCase():
+                return messages.Tried(try_case(self._search(request.cell), request.case))
+            case messages.Digest():
+                return messages.Digests(trace(self._subject(request.dtype), request.calls))
+            case messages.Bench():
+                subject = self._subject(request.dtype)
+                return messages.Measured(
+                    time_target(subject, tuple(request.shape), request.threads)
+                )
+            case messages.TimeNewShapes():
+                return messages.TimedNewShapes(time_new_shapes(self._subject(None)))
+
+    def _load(self, request: messages.Load) -> messages.Loaded:
+        sys.path += [entry for entry in request.path if entry not in sys.path]
+        self._pulse.enter("loading")
+        try:
+            adapter = load_adapter(request.target)
+            self._adapter, self._description = _examine_on(adapter, request.device)
+            located = locate_known_issues(self._description, adapter, request.target)
+            return messages.Loaded(located, reference.backend_name())
+        finally:
+            self._pulse.leave()
+
+    def _subject(self, dtype: str | None) -> Subject:
+        dtype = dtype or self._description.main_dtype
+        return Subject(
+            self._adapter,
+            self._description,
+            dtype,
+            self._pulse,
+            self._trace_elsewhere,
+            self._samples,
+        )
+
+    def _search(self, cell: messages.Cell) -> Search:
+        return Search(cell, self._subject(cell.dtype), self._announce)
+
+    def _announce(self, case: Case) -> None:
+        """So that a crash can be laid at this case's door."""
+        leave_note(self._shared_file, msgspec.json.encode(case))
+
+    def _trace_elsewhere(self, dtype: str, calls: list[Call]) -> list[str]:
+        self.send(messages.Digest(dtype, calls))
+        answer = msgspec.json.decode(
+            self._pipe.recv_bytes(), type=messages.Digests | messages.Refused
+        )
+        if isinstance(answer, messages.Refused):
+            raise SetupError(answer.message, answer.hint)
+        digests: list[str] = answer.digests
+        return digests
+
+
+def _examine_on(adapter: object, device: str | None) -> tuple[object, Description]:
+    try:
+        prepared, description = examine(adapter)
+        if device is None or device == description.traits.device:
+            return prepared, description
+        if "use_device" not in description.hooks:
+            raise SetupError(
+                f"It runs on {description.traits.device}, not on {device}.",
+                "Leave out --device, or give the adapter a `use_device` hook.",
+            )
+        adapter.use_device(device)  # type: ignore[attr-defined]
+        prepared, description = examine(adapter)
+    except DropcheckError:
+        raise
+    except Exception as error:
+        raise SetupError(
+            f"Setting it up{f' on {device}' if device else ''} raised {error!r}.",
+            "Check the adapter's attributes, and that the device is there.",
+        ) from None
+    traits = msgspec.structs.replace(description.traits, device=device)
+    return prepared, msgspec.structs.replace(description, traits=traits)
+
+
+def _release_memory() -> None:
+    """glibc keeps freed samples for reuse, which would add them to a later check's peak."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
+def serve() -> None:
+    pipe_descriptor, shared_file = map(int, sys.argv[1:])
+    del sys.argv[1:]
+    faulthandler.enable(all_threads=False)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+    os.set_inheritable(pipe_descriptor, False)
+    pipe = Connection(pipe_descriptor)
+
+    worker = Worker(pipe, shared_file)
+    while True:
+        try:
+            request = msgspec.json.decode(pipe.recv_bytes(), type=messages.Request)
+        except EOFError:
+            return
+        try:
+            with np.errstate(all="ignore"):
+                worker.send(worker.answer(request))
+            _release_memory()
+        except DropcheckError as error:
+            worker.send(messages.Refused(printable(error.message), printable(error.hint)))
+        except (Violation, LeftOut) as violation:
+            worker.send(
+                messages.Refused(printable(str(violation)), "`dropcheck run` shows the details.")
+            )
