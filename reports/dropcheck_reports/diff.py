@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from dropcheck_reports.excuses import growth
+from dropcheck_reports.excuses import comes_and_goes, growth
 from dropcheck_reports.legacy import was_never_examined
 from dropcheck_reports.merge import by_target, join_shards
 from dropcheck_reports.record import FAILING, Result, Run, Target, strength
@@ -116,7 +116,7 @@ def _cell_change(
         return _at(new, "new coverage", f"now {new.verdict}")
     if grown := growth(old, new, baseline, current.environment.seed):
         return _at(new, "new failure", f"{grown} If that is meant, record the baseline again.")
-    return _weakening(old, new) or _recovery(old, new) or _drift(old, new)
+    return _weakening(old, new) or _recovery(old, new, current.targets[0]) or _drift(old, new)
 
 
 def _weakening(old: Result, new: Result) -> Change | None:
@@ -130,11 +130,11 @@ def _weakening(old: Result, new: Result) -> Change | None:
     return None
 
 
-def _recovery(old: Result, new: Result) -> Change | None:
+def _recovery(old: Result, new: Result, target: Target) -> Change | None:
     if old.status not in FAILING:
         return None
     absent = [finding for finding in old.findings if finding.code not in _codes(new)]
-    gone = [finding for finding in absent if not (finding.excuse and finding.excuse.intermittent)]
+    gone = [finding for finding in absent if not comes_and_goes(target, new.check, finding.code)]
     if not gone and (absent or new.status in FAILING):
         return None
     issues = dict.fromkeys(f.known_issue.id for f in gone if f.known_issue)

@@ -29,6 +29,12 @@ def idle_excuses(run: Run, target: Target) -> list[Excuse]:
     ]
 
 
+def comes_and_goes(target: Target, check: str, code: str) -> bool:
+    """Whether this failure is known to show in some runs only."""
+    own = [e for e in target.excuses or () if (e.check, e.code.lower()) == (check, code.lower())]
+    return bool(own) and all(excuse.intermittent for excuse in own)
+
+
 def growth(old: Result, new: Result, baseline: Run, seed: int) -> str:
     """How a cell is excused for more than in `baseline`, which holds its target alone.
 

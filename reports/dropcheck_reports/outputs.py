@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dropcheck_reports import html, junit, markdown
+from dropcheck_reports import junit, markdown
 from dropcheck_reports.errors import DropcheckError, FileError
 from dropcheck_reports.files import ensure_writable, is_stream, write_text
 from dropcheck_reports.merge import merge
@@ -45,7 +45,7 @@ class Outputs:
             ),
             (self.junit, lambda: junit.render(verdict)),
             (self.markdown, lambda: markdown.render(verdict)),
-            (self.html, lambda: html.render(verdict.runs, baseline)),
+            (self.html, lambda: _page(verdict.runs, baseline)),
         ]
         errors, written = [], []
         for path, render in renderers:
@@ -58,3 +58,9 @@ class Outputs:
         if errors:
             kept = f" These were written: {', '.join(written)}." if written else ""
             raise FileError(" ".join(error.message for error in errors), errors[0].hint + kept)
+
+
+def _page(runs: Sequence[Run], baseline: Sequence[Run]) -> str:
+    from dropcheck_reports import html  # Its templates would slow every command's start.
+
+    return html.render(runs, baseline)

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from dropcheck.cli import common
+from dropcheck.cli.endings import EXIT_FAILED
 from dropcheck.errors import SetupError
 from dropcheck.runner.options import load_baseline
 from dropcheck_reports.outputs import Outputs
@@ -99,4 +100,4 @@ def _gate(files: list[Path], baseline: Path | None, strict: bool, outputs: Outpu
     verdict = Verdict.of([load(path) for path in paths], baselines, strict)
     common.publish(verdict, outputs, baselines)
     if not verdict.passed:
-        raise Exit(common.EXIT_FAILED)
+        raise Exit(EXIT_FAILED)

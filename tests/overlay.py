@@ -1,0 +1,91 @@
+"""Lays a fault of the zoo over a real framework, to see whether its known issues hide it."""
+
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+import zoo
+from dropcheck.adapter.loading import load_adapter
+from dropcheck.adapter.naming import refer_to
+from dropcheck.checks import CHECKS, examine
+from dropcheck.known_issues.file import load_issues
+from support import judge
+from zoo.base import Kernel
+
+
+class RealMasks(Kernel):
+    """The zoo's parts, fed with the framework's mask. A fault overrides one of them."""
+
+    def seed(self, seed):
+        super().seed(seed)
+        self.real.seed(self.rng.integers(1 << 32) if np.ndim(seed) or seed is None else int(seed))
+
+    def uniform(self, size):
+        """Numbers that lie on the same side of p as the framework's own did."""
+        keep, p = self.real_keep.reshape(-1), np.float32(self.real_p)
+        numbers = super().uniform(size)
+        if size != keep.size:
+            return numbers
+        return np.where(keep, p + (1 - p) * numbers, p * numbers * np.float32(1 - 2**-20))
+
+
+class RealDefects:
+    """Wherever the framework raises or is wrong, that stands, whatever the fault would do."""
+
+    def forward(self, x, p, training):
+        factor, real_saved = self.real.forward(np.ones(x.shape, np.float32), p, training)
+        self.real_keep, self.real_p = np.asarray(factor) != 0, p
+        y, saved = super().forward(x, p, training)
+        y = y if np.isfinite(factor).all() else np.asarray(x * factor, x.dtype)
+        return y, (saved, real_saved, factor)
+
+    def backward(self, all_saved, dy):
+        saved, real_saved, factor = all_saved
+        dx = super().backward(saved, dy)
+        if not hasattr(self.real, "backward"):
+            return dx
+        gain = self.real.backward(real_saved, np.ones(dy.shape, np.float32))
+        return dx if np.allclose(gain, factor) else np.asarray(dy * gain, dy.dtype)
+
+
+@cache
+def framework(target):
+    """Its adapter, its traits, and the shipped entries that hold for it."""
+    adapter, description = examine(load_adapter(refer_to(target)))
+    traits = description.traits
+    issues = load_issues(Path(description.known_issues))
+    return adapter, traits, [i for i in issues if i.names(target) and i.covers(traits.version)]
+
+
+def faults_at_risk(target):
+    """By name, each fault with its check. Only a check that an entry names can hide one."""
+    named = {symptom.check for issue in framework(target)[2] for symptom in issue.all_symptoms()}
+    found = {}
+    for place, check in zoo.faulty().items():
+        file, _, name = place.rpartition(":")
+        if check in named:
+            found[name] = getattr(import_module(f"zoo.{Path(file).stem}"), name), check
+    return found
+
+
+def laid_over(fault, target):
+    """A faulty optimiser has no part for the framework to play, and only takes its version."""
+    real, real_traits, _ = framework(target)
+    inherited = {"version": real_traits.version, "accepts_p_one": real_traits.accepts_p_one}
+    parts = (fault, RealMasks) if fault is not Kernel else (RealMasks,)
+    bases = (RealDefects, *parts) if issubclass(fault, Kernel) else (fault,)
+    traits = {**getattr(fault(), "traits", {}), **inherited}
+    adapter = type(fault.__name__, bases, {"real": real})()
+    adapter.traits = traits
+    return adapter
+
+
+def is_caught(fault, target, check, profile="default", seed=1):
+    adapter, issues = laid_over(fault, target), framework(target)[2]
+    if CHECKS[check].obstacle(examine(adapter)[1]):
+        return False
+    # A fault that is tied to a dtype is in the last.
+    dtype = adapter.dtypes[-1] if CHECKS[check].per_dtype else None
+    return judge(adapter, check, dtype=dtype, profile=profile, seed=seed, issues=issues).unexpected
