@@ -16,13 +16,17 @@ _STARTERS = Path(__file__).with_name("starters")
 def init(
     file: Annotated[Path, Argument(help="The file to write.")] = Path("dropout_adapter.py"),
     torch: Annotated[bool, Option("--torch", help="Start from a torch function.")] = False,
+    attention: Annotated[
+        bool, Option("--attention", help="Start from a torch attention kernel.")
+    ] = False,
 ) -> None:
     """Write a starter adapter that passes, for you to put your kernel in."""
     if file.suffix != ".py":
         raise SetupError(f"{file} is not the name of a Python file.", "End it in .py.")
     if file.exists():
         raise SetupError(f"{file} exists already.", "Name another file, or remove that one.")
-    starter = _STARTERS / ("torch.py.txt" if torch else "numpy.py.txt")
+    kind = "attention" if attention else "torch" if torch else "numpy"
+    starter = _STARTERS / f"{kind}.py.txt"
     write_text(file, starter.read_text(encoding="utf-8"))
     command = shlex.join(["dropcheck", "run", f"{file}:MyDropout", "--profile", "quick"])
     print(printable(f"Wrote {file}. Put your kernel in it, then:\n  {command}"))

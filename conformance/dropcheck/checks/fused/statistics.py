@@ -43,7 +43,7 @@ def _samples(
 ) -> Iterator[FusedSample]:
     """A share of the problems, each called until it has cost about `elements`."""
     posed = [problem for problem in problems(budget, share) if prod(problem.shape) >= 16]
-    for problem, p in zip(posed, cycle((0.3, 0.5, 0.1, 0.7))):
+    for problem, p in zip(posed, cycle((0.6, 0.5, 0.3, 0.7, 0.4))):
         count = min(round(elements * budget.profile.effort**0.5) // cost(problem), 16)
         yield FusedSample(problem=problem, p=p, seed=budget.seed(), calls=max(count, fewest))
 
@@ -60,6 +60,7 @@ def _groupings(shape: tuple[int, ...], axes: Sequence[str]) -> Iterator[tuple[st
     yield ", ".join([*named[:-2], tile]), [*outer, row // _TILE, column // _TILE]
     yield f"the diagonal where {axes[-1]} − {axes[-2]} = {{}}", [column - row]
     for axis, along in zip(axes[-2:], (row, column), strict=True):
+        yield f"block {{}} of {_TILE} along the {axis} axis", [along // _TILE]
         for period in 4, 32:
             yield f"every {axis} whose index is {{}} modulo {period}", [along % period]
 
@@ -80,7 +81,7 @@ def _group_readings(keep: Mask, valid: Mask, axes: Sequence[str]) -> Iterator[Re
 def _position_cases(budget: Budget) -> Iterator[FusedSample]:
     small = min(problems(budget, 0)[:3], key=cost)
     # Only over many calls does one stuck element show.
-    for p in 0.3, 0.7:
+    for p in 0.1, 0.7:
         yield FusedSample(
             problem=small, p=p, seed=budget.seed(), calls=200 if cost(small) < 1 << 16 else 8
         )
@@ -101,7 +102,7 @@ def positions(subject: Subject, case: FusedSample) -> Measurement:
     keep, valid = _sample(subject, case)
     kept, total = int(np.count_nonzero(keep & valid)), int(np.count_nonzero(valid))
     axes = Rig(subject).op.axes("mask", keep.ndim - 1)
-    rate = rate_reading(kept, total, case.p, subject.traits.rate_step)
+    rate = rate_reading(kept, total, case.p, subject.traits.rate_step, case.calls)
     effect = thresholds.detectable(case.p * (1 - case.p) / case.calls, 20 * case.size)
     return Measurement(
         [rate, *strongest(_group_readings(keep, valid, axes))],
