@@ -19,21 +19,34 @@ from dropcheck.worker.exploring import MAX_STEPS
 from dropcheck_adapters.reference import Reference
 from support import judge, search_of, subject_of
 from zoo.base import Kernel
+from zoo_fused.base import Epilogue, Norm
+from zoo_fused.correct import EveryFeature
 
 STATISTICAL = [check for check in CHECKS.values() if check.measure]
+# The tests of the ranks calibrate those checks, on a parallel target.
+ON_ONE_RANK = [check for check in STATISTICAL if not check.id.startswith("ranks.")]
 
 
-def offered_cases(check, profile, dtype):
+def correct_target(check):
+    return EveryFeature() if check.id.startswith("fused.") else Reference()
+
+
+def offered_cases(check, profile, dtype, target=None):
     offered = []
-    search_of(Reference(), check.id, dtype, profile=profile).try_all(offered.append)
+    search_of(target or correct_target(check), check.id, dtype, profile=profile).try_all(
+        offered.append
+    )
     return offered
 
 
 @pytest.mark.parametrize("profile", PROFILES)
-def test_the_thresholds_of_a_whole_run_sum_to_less_than_the_bound(profile):
+@pytest.mark.parametrize("target", [Reference, EveryFeature, Epilogue, Norm])
+def test_the_thresholds_of_a_whole_run_sum_to_less_than_the_bound(target, profile):
+    # Every check counts, even one that this target lacks the hooks for. Smoke cases run twice.
     cases = sum(
-        len(offered_cases(check, profile, dtype))
+        len(offered_cases(check, profile, dtype, target())) + check.smoke
         for check in STATISTICAL
+        if target is not Reference or not check.id.startswith("fused.")
         for dtype in (DTYPES if check.per_dtype else ["float32"])
     )
     # Each case of another check, shrinking included, may compare every pair of its steps.
@@ -56,15 +69,15 @@ def small_cases(check, count):
     grid = [
         replace(case, calls=max(min(case.calls, 40, 16_384 // case.size), min(case.calls, 2)))
         for case in offered_cases(check, "quick", "float32")
-        if case.size <= 1 << 16
+        if case.size <= 1 << (13 if check.id.startswith("fused.") else 16)
     ]
     return [reseeded(grid[index % len(grid)], 10_007 * index) for index in range(count)]
 
 
-@pytest.mark.parametrize("check", STATISTICAL, ids=lambda check: check.id)
-def test_p_values_on_reference_masks_are_uniform_or_conservative(check):
-    subject = subject_of(Reference())
-    count = 60 if check.id == "mask.patterns" else 300
+@pytest.mark.parametrize("check", ON_ONE_RANK, ids=lambda check: check.id)
+def test_p_values_on_correct_masks_are_uniform_or_conservative(check):
+    subject = subject_of(correct_target(check))
+    count = 100 if check.id.startswith(("mask.patterns", "fused.")) else 300
     smallest = [min(p_values(check.measure(subject, c))) for c in small_cases(check, count)]
 
     # One-sided: only too many small p-values would be a fault.
@@ -106,8 +119,8 @@ def test_the_keep_rate_bias_is_caught_99_times_in_100(profile, bias, dtype):
 
 
 def test_every_statistical_pass_states_its_power():
-    for check in STATISTICAL:
-        passed = judge(Reference(), check.id, profile="quick")
+    for check in ON_ONE_RANK:
+        passed = judge(correct_target(check), check.id, profile="quick")
         assert passed.findings == []
         assert passed.power.startswith("Catches a ")
 

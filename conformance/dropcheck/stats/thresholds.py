@@ -17,7 +17,7 @@ PER_CASE = OUTRIGHT + SCREEN * CONFIRM
 
 GROSS = 1e-16
 """For the coarse tests inside checks that shrink, which run too often to count one by one."""
-GROSS_ALLOWANCE = 10**9
+GROSS_ALLOWANCE = 2 * 10**9
 """More of those than any profile can make."""
 
 # The screen misses 0.5% of the time at this margin, and the confirmation far less.
