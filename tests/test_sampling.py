@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
+from dropcheck.checks import CHECKS
 from dropcheck.checks.kit.sampling import sample
+from dropcheck.checks.kit.statistical import MEDIUM
 from dropcheck.inputs.cases import Stream
-from support import judge, subject_of
+from support import judge, search_of, subject_of
 from zoo.base import Counter
 from zoo.meaning import Packing
 
@@ -49,6 +52,35 @@ def test_packed_masks_spare_all_transfers_but_the_first_of_a_contiguous_sample(l
     kernel = CountsTransfers()
     sample(subject_of(kernel), Stream(shape=(9,), p=0.3, seed=5, calls=50, layout=layout))
     assert kernel.transfers == transfers
+
+
+def large_cases(check, seed):
+    budget = search_of(Counter(), check, seed=seed, profile="default").budget
+    return {case for case in CHECKS[check].cases.explicit(budget) if case.size > 1 << 24}
+
+
+def test_checks_share_a_large_case_that_depends_on_the_seed_of_the_run():
+    (shared,) = large_cases("mask.rate", seed=1)
+    assert large_cases("mask.position", seed=1) == large_cases("mask.lags", seed=1) == {shared}
+    assert large_cases("mask.rate", seed=2) != {shared}
+
+
+def test_a_large_sample_is_drawn_once_and_is_the_same_whoever_drew_it():
+    kernel = CountsTransfers()
+    subject = subject_of(kernel)
+    one = Stream(shape=(MEDIUM,), p=0.3, seed=5, calls=1)
+    two = replace(one, calls=2)
+
+    drawn = [sample(subject, case) for case in (one, two, two, one)]
+
+    assert kernel.transfers == 2  # One for each of the first two samples.
+    plain = Counter()
+    plain.seed(5)
+    wanted = [plain.draw(np.ones(MEDIUM), 0.3) for _ in range(2)]
+    assert all(np.array_equal(rows, wanted[: len(rows)]) for rows in drawn)
+    assert [len(rows) for rows in drawn] == [1, 2, 2, 1]
+    for other in replace(one, seed=6), replace(one, skip=1), replace(one, p=0.4):
+        assert not np.array_equal(sample(subject, other), drawn[0])
 
 
 def test_a_true_packed_mask_passes():

@@ -5,6 +5,7 @@ from itertools import islice
 from math import prod
 
 import numpy as np
+from msgspec.structs import replace
 
 from dropcheck.adapter.traits import Layout, Shape, Traits
 from dropcheck.checks.kit.subject import Subject, vetted
@@ -14,6 +15,7 @@ from dropcheck.inputs.tensors import lay_out
 
 # Small outputs are read this many elements at a time, which spares several NumPy calls for each.
 _BATCH = 1 << 15
+_LARGE_MASK, _MOST_STORED = 1 << 20, 1 << 25
 
 
 class Probe:
@@ -110,11 +112,25 @@ def _calls(subject: Subject, case: Stream, probe: Probe) -> Iterator[Array]:
             Probe(subject, (0,)).call(case.p)
 
 
-def batches(subject: Subject, case: Stream) -> Iterator[Mask]:
-    """The case's masks, one a row, some rows at a time."""
+def _draw(subject: Subject, case: Stream) -> Iterator[Mask]:
     packs = subject.has("packed_mask") and case.layout == "contiguous"
     probe = (PackedProbe if packs else Probe)(subject, case.shape, case.layout)
     return probe.read(_calls(subject, case, probe), case.p)
+
+
+def batches(subject: Subject, case: Stream) -> Iterator[Mask]:
+    """The case's masks, one a row, some rows at a time.
+
+    A few large masks are dear to draw and cheap to store, so the worker keeps them for the next
+    check with the same case. The case decides the masks, so it does not matter who drew them.
+    """
+    if case.skip or not _LARGE_MASK <= case.size <= _MOST_STORED // case.calls:
+        return _draw(subject, case)
+    key = subject.dtype, replace(case, calls=1)
+    if len(subject.samples.get(key, ())) < case.calls:
+        subject.samples[key] = np.vstack([np.packbits(b, axis=1) for b in _draw(subject, case)])
+    stored = subject.samples[key][: case.calls]
+    return (np.unpackbits(row, count=case.size).view(np.bool_)[None] for row in stored)
 
 
 def masks(subject: Subject, case: Stream) -> Iterator[Mask]:

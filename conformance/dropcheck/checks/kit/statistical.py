@@ -14,6 +14,7 @@ from dropcheck.checks.kit.definition import Budget, Options, register
 from dropcheck.checks.kit.outcomes import Outcome, Violation
 from dropcheck.checks.kit.subject import Subject
 from dropcheck.inputs.cases import Stream
+from dropcheck.inputs.tensors import private_rng
 from dropcheck.stats import thresholds
 from dropcheck.stats.readings import Measurement, Reading
 from dropcheck_reports.record import Statistic
@@ -117,6 +118,12 @@ def stream(
     return Stream(
         shape=shape, p=p, calls=max(round(scaled), min(fewest, budget.profile.max_calls)), **fields
     )
+
+
+def common_stream(budget: Budget, size: int, calls: int, fewest: int = 1) -> Stream:
+    """A large case whose seed is the same in every check, so that they can share its masks."""
+    seed = int(private_rng(budget.run_seed, size).integers(1 << 32))
+    return stream(budget, (size,), 0.3, calls, fewest, seed=seed)
 
 
 def affordable(budget: Budget, *sizes: int) -> list[int]:

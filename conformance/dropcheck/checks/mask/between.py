@@ -13,7 +13,15 @@ from dropcheck.checks.kit.definition import Budget, Cases
 from dropcheck.checks.kit.pictures import lag_series, mask_picture, rate_series
 from dropcheck.checks.kit.sampling import Probe, sample
 from dropcheck.checks.kit.shifts import compare_shifted, joined
-from dropcheck.checks.kit.statistical import LARGE, MEDIUM, affordable, statistical, stream, streams
+from dropcheck.checks.kit.statistical import (
+    LARGE,
+    MEDIUM,
+    affordable,
+    common_stream,
+    statistical,
+    stream,
+    streams,
+)
 from dropcheck.checks.kit.strategies import MODEL_SHAPES, SHAPES, SMALL_SIZES
 from dropcheck.checks.kit.subject import Subject
 from dropcheck.dtypes import Mask
@@ -46,7 +54,7 @@ def _call_regimes(budget: Budget) -> Iterator[Stream]:
     for between in "eval", "p=0", "empty":
         yield stream(budget, (32, 32), 0.3, 16, 8, between=between)
     for size in affordable(budget, MEDIUM, LARGE):
-        yield stream(budget, (size,), 0.3, 2, 2)
+        yield common_stream(budget, size, 2, 2)
 
 
 def _successive(rows: Mask, gap: int) -> Iterator[tuple[Mask, Mask]]:
@@ -114,7 +122,7 @@ def _shift_regimes(budget: Budget) -> Iterator[Stream]:
     for layout in LAYOUTS[1:]:
         yield stream(budget, (24, 40), 0.3, 4, 4, layout=layout)
     for size in affordable(budget, MEDIUM, LARGE):
-        yield stream(budget, (size,), 0.3, 1, 2)
+        yield common_stream(budget, size, 1, 2)
 
 
 def _reused_stretch(earlier: Mask, later: Mask) -> Reading:

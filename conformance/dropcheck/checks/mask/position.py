@@ -15,6 +15,7 @@ from dropcheck.checks.kit.statistical import (
     MEDIUM,
     VAST,
     affordable,
+    common_stream,
     statistical,
     stream,
     streams,
@@ -60,7 +61,7 @@ def _regimes(budget: Budget) -> Iterator[Stream]:
         yield stream(budget, (size,), 0.99, calls, calls)
         yield stream(budget, (size,), 0.01, calls, calls)
     for size in affordable(budget, LARGE, VAST):
-        yield stream(budget, (size,), 0.3, 1)
+        yield common_stream(budget, size, 1)
 
 
 def _readings(counts: Counts, calls: int, shape: Shape) -> Iterator[Reading]:

@@ -15,6 +15,7 @@ from dropcheck.checks.kit.statistical import (
     MEDIUM,
     VAST,
     affordable,
+    common_stream,
     statistical,
     stream,
     streams,
@@ -64,7 +65,7 @@ def _regimes(budget: Budget) -> Iterator[Stream]:
     for between in "eval", "p=0":
         yield stream(budget, (32, 32), 0.3, 64, between=between)
     for size in affordable(budget, MEDIUM, LARGE, VAST):
-        yield stream(budget, (size,), 0.3, 1)
+        yield common_stream(budget, size, 1)
 
 
 @statistical(

@@ -16,6 +16,7 @@ from dropcheck.checks.kit.statistical import (
     MEDIUM,
     VAST,
     affordable,
+    common_stream,
     statistical,
     stream,
     streams,
@@ -93,7 +94,7 @@ def axes(subject: Subject, case: Stream) -> Measurement:
 
 
 def _lag_regimes(budget: Budget) -> Iterator[Stream]:
-    yield stream(budget, (MEDIUM,), 0.3, 2)
+    yield common_stream(budget, MEDIUM, 2)
     for p in 0.1, 0.5, 0.9, 0.01, 0.99:
         yield stream(budget, (1 << 16,), p, 16)
     for size, p in zip(budget.some(SMALL_SIZES[1:]), cycle((0.3, 0.6))):
@@ -108,8 +109,10 @@ def _lag_regimes(budget: Budget) -> Iterator[Stream]:
     yield stream(budget, (64,), 0.3, 500, 64, reseed="consecutive", seed=0)
     for size in 7, 67, 1027:
         yield stream(budget, (size,), 0.3, 128, 128, reseed="scattered")
-    for size in affordable(budget, LARGE + (1 << 16), VAST):
+    for size in affordable(budget, LARGE + (1 << 16)):
         yield stream(budget, (size,), 0.7, 1)
+    for size in affordable(budget, VAST):
+        yield common_stream(budget, size, 1)
 
 
 def _long_lags(mask: Mask) -> list[int]:
