@@ -1,0 +1,13 @@
+"""Across the ranks of a parallel job, shards get independent masks and replicas the same one."""
+
+from dropcheck.checks.kit.family import Family
+from dropcheck.checks.kit.needs import REAL_VALUES, trait
+from dropcheck.ranks import Parallel
+
+FAMILY = Family(
+    name="ranks",
+    position=80,
+    judges=Parallel,
+    needs=[REAL_VALUES, trait("shared_axes", False, "The target shares its mask along an axis.")],
+    weakened_by=["p_values"],
+)
