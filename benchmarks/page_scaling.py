@@ -1,24 +1,22 @@
-"""Builds the page from result files, then from ten times their targets, and compares the cost.
+"""Measures the page: its size, the time to build it, and the time to open and use it.
 
-python benchmarks/page_scaling.py RESULTS.json... [--chromium PATH]
+python benchmarks/page_scaling.py build/results --chromium /usr/bin/chromium [--copies 10]
 """
 
 import argparse
 import statistics
 import tempfile
 import time
-import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from dropcheck_reports.html import render
-from dropcheck_reports.html.columns import columns_of
+from dropcheck_reports.html.matrix import Matrix
 from dropcheck_reports.record import Run
 from dropcheck_reports.storage import load
 
-FACTOR = 10
 REPEATS = 5
 BROWSER_FLAGS = [
     "--disable-background-networking",
@@ -40,67 +38,61 @@ def renamed(run: Run, suffix: str) -> Run:
     )
 
 
-def seconds(work: Callable[[], object], clock: Callable[[], float]) -> float:
-    start = clock()
-    work()
-    return clock() - start
+def median_seconds(work: Callable[[], object], clock: Callable[[], float]) -> float:
+    def once() -> float:
+        start = clock()
+        work()
+        return clock() - start
+
+    return statistics.median(once() for _ in range(REPEATS))
 
 
-def build_seconds(small: list[Run], large: list[Run]) -> tuple[float, float]:
-    """In alternate spells of equal length, so that a busy machine slows both alike."""
-    ones, tens = [], []
-    for _ in range(REPEATS):
-        ones.append(seconds(lambda: [render(small) for _ in range(FACTOR)], time.process_time))
-        tens.append(seconds(lambda: render(large), time.process_time))
-    return statistics.median(ones) / FACTOR, statistics.median(tens)
-
-
-def sizes(runs: list[Run]) -> dict[str, float]:
-    size = len(render(runs).encode())
-    tracemalloc.start()
-    render(runs)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return {"targets": len(columns_of(runs)), "page, MB": size / 1e6, "build, peak MB": peak / 1e6}
-
-
-def browser_costs(runs: list[Run], chromium: str) -> dict[str, float]:
+def browser_costs(html: str, chromium: str) -> dict[str, float]:
     from playwright.sync_api import sync_playwright
 
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         path = Path(folder, "report.html")
-        path.write_text(render(runs), encoding="utf-8")
+        path.write_text(html, encoding="utf-8")
         browser = playwright.chromium.launch(executable_path=chromium, args=BROWSER_FLAGS)
-        page = browser.new_page(viewport={"width": 1440, "height": 900}, offline=True)
+        page = browser.new_page(viewport={"width": 1280, "height": 800}, offline=True)
 
         def until_painted(action: Callable[[], object]) -> float:
-            return statistics.median(
-                seconds(lambda: (action(), page.evaluate(PAINTED)), time.perf_counter)
-                for _ in range(REPEATS)
-            )
+            return median_seconds(lambda: (action(), page.evaluate(PAINTED)), time.perf_counter)
 
         return {
-            "load, s": until_painted(lambda: page.goto(path.as_uri())),
+            "open the page, s": until_painted(lambda: page.goto(path.as_uri())),
             "open a cell, s": until_painted(lambda: page.evaluate(OPEN_NEXT_CELL)),
             "filter, s": until_painted(lambda: page.evaluate(TOGGLE_FILTER)),
         }
 
 
+def costs(runs: list[Run], chromium: str | None) -> dict[str, float]:
+    html, matrix = render(runs), Matrix(runs)
+    return {
+        "targets": len(matrix.columns),
+        "checks": len(matrix.rows),
+        "page, MB": len(html.encode()) / 1e6,
+        "build, CPU s": median_seconds(lambda: render(runs), time.process_time),
+        **(browser_costs(html, chromium) if chromium else {}),
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("files", nargs="+", type=Path, help="result files")
+    parser.add_argument("results", type=Path, help="a folder of result files")
     parser.add_argument("--chromium", metavar="PATH", help="also time the page in this browser")
+    parser.add_argument("--copies", type=int, help="also with this many copies of each target")
     arguments = parser.parse_args()
-    runs = [load(path) for path in arguments.files]
-    multiplied = [renamed(run, f"-{copy}") for copy in range(FACTOR) for run in runs]
-    small, large = sizes(runs), sizes(multiplied)
-    small["build, CPU s"], large["build, CPU s"] = build_seconds(runs, multiplied)
-    if arguments.chromium:
-        small |= browser_costs(runs, arguments.chromium)
-        large |= browser_costs(multiplied, arguments.chromium)
-    print(f"{'':16}{'1×':>9}{f'{FACTOR}×':>9}{'ratio':>9}")
-    for name in small:
-        print(f"{name:16}{small[name]:9.3g}{large[name]:9.3g}{large[name] / small[name]:9.1f}")
+    runs = [load(path) for path in sorted(arguments.results.glob("*.json"))]
+    if not runs:
+        parser.error(f"{arguments.results} holds no result files")
+    plain, large = costs(runs, arguments.chromium), {}
+    if arguments.copies:
+        copies = [renamed(run, f"-{copy}") for copy in range(arguments.copies) for run in runs]
+        large = costs(copies, arguments.chromium)
+    for name, value in plain.items():
+        scaled = f"{large[name]:9.3g}{large[name] / value:9.1f}×" if large else ""
+        print(f"{name:18}{value:9.3g}{scaled}")
 
 
 if __name__ == "__main__":

@@ -1,31 +1,24 @@
 """A browser for the page's tests. Any console error or request fails the test."""
 
 import os
-import shutil
 from itertools import count, product
 
 import pytest
-from page_browser import FLAGS, Report
+from page_browser import FLAGS, LAPTOP, Report, find_chromium
 from playwright.sync_api import sync_playwright
 
 from dropcheck_reports.html import render
-
-_BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 
 
 # Playwright runs an event loop in this thread, which must not outlast the tests that use it.
 @pytest.fixture(scope="module")
 def chromium():
-    wanted = os.environ.get("DROPCHECK_CHROMIUM")
-    path = next(filter(None, map(shutil.which, [wanted] if wanted else _BROWSERS)), None)
-    if path is None:
-        message = (
-            f"The page's tests need Chromium, and found no {wanted or ', '.join(_BROWSERS)}. "
-            "Install it, or set DROPCHECK_CHROMIUM to its path."
-        )
+    try:
+        path = find_chromium()
+    except FileNotFoundError as error:
         if os.environ.get("CI") == "true":
-            pytest.fail(message, pytrace=False)
-        pytest.skip(message)
+            pytest.fail(str(error), pytrace=False)
+        pytest.skip(str(error))
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=FLAGS)
         yield browser
@@ -40,7 +33,7 @@ def tab(chromium):
     def tab(**options):
         key = repr(options)
         if key not in tabs:
-            defaults = {"viewport": {"width": 1400, "height": 800}, "offline": True}
+            defaults = {"viewport": LAPTOP, "offline": True}
             tabs[key] = chromium.new_page(**defaults | options)
         return tabs[key]
 

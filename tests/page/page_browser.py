@@ -1,6 +1,9 @@
 """A rendered page in Chromium, with the few moves that the tests share."""
 
-from playwright.sync_api import Locator, Page
+import os
+import shutil
+
+from playwright.sync_api import Locator, Page, expect
 
 FLAGS = [
     "--disable-background-networking",
@@ -9,22 +12,52 @@ FLAGS = [
     "--disable-quic",
     "--no-first-run",
 ]
+LAPTOP = {"width": 1280, "height": 800}
+PHONE = {"width": 390, "height": 844}
+CLIPBOARD = ["clipboard-read", "clipboard-write"]
+_FOCUS_IS_ON_TOP = """() => {
+  const { left, right, top, bottom } = document.activeElement.getBoundingClientRect();
+  const corners = [[left + 3, top + 3], [right - 3, bottom - 3]];
+  return corners.every((at) => document.activeElement.contains(document.elementFromPoint(...at)));
+}"""
+
+
+def find_chromium() -> str:
+    wanted = os.environ.get("DROPCHECK_CHROMIUM")
+    names = [wanted] if wanted else ["chromium", "chromium-browser", "google-chrome"]
+    for path in filter(None, map(shutil.which, names)):
+        return path
+    raise FileNotFoundError(
+        f"The page's tests need Chromium, and found no {', '.join(names)}. "
+        "Install it, or set DROPCHECK_CHROMIUM to its path."
+    )
 
 
 class Report:
     def __init__(self, page: Page) -> None:
         self.page = page
-        self.detail = page.locator(".detail:visible")
+        self.detail = page.locator(":is(#panel, noscript):visible")
 
     def cell(self, anchor: str) -> Locator:
         return self.page.locator(f'.grid a[href="#{anchor}"]')
 
     def open(self, anchor: str) -> Locator:
-        # An open cell covers part of the matrix.
-        self.page.keyboard.press("Escape")
-        self.cell(anchor).click()
-        self.page.locator(f'.detail[id="{anchor}"] h2').wait_for()
+        return self.follow(self.cell(anchor))
+
+    def follow(self, link: Locator) -> Locator:
+        # An open panel covers part of the page.
+        self.close()
+        link.click()
+        self.detail.wait_for()
         return self.detail
+
+    def close(self) -> None:
+        if self.detail.count():
+            self.page.get_by_role("link", name="Close").click()
+            self.detail.wait_for(state="hidden")
+
+    def entry(self, title: str) -> Locator:
+        return self.page.locator(".what > a", has_text=title)
 
     def texts(self, selector: str) -> list[str]:
         found = self.page.locator(f"{selector}:visible").all_inner_texts()
@@ -45,3 +78,11 @@ class Report:
 
     def find(self, text: str) -> None:
         self.page.get_by_role("searchbox").fill(text)
+
+    def copied(self, button: Locator) -> str:
+        button.click()
+        expect(button).to_have_text("Copied")
+        return self.page.evaluate("navigator.clipboard.readText()")
+
+    def focus_is_uncovered(self) -> bool:
+        return self.page.evaluate(_FOCUS_IS_ON_TOP)

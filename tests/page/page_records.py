@@ -9,6 +9,7 @@ from dropcheck_reports.record import (
     KnownIssue,
     Result,
     Run,
+    Severity,
     Status,
     Target,
 )
@@ -19,6 +20,11 @@ ISSUE = KnownIssue(
     versions="<2",
     link="https://example.org/bug",
 )
+
+
+def issue(title: str, severity: Severity | None = None, **fields: Any) -> KnownIssue:
+    name = title.lower().replace(" ", "-")
+    return KnownIssue(id=name, title=title, severity=severity, **{"reason": "Why.", **fields})
 
 
 def finding(status: Status = "fail", **fields: Any) -> Finding:
@@ -75,15 +81,16 @@ def small_matrix() -> Run:
         failure("beta-fused", "seed.repeat", finding(message="Reseeding is ignored.")),
         result("beta-fused", "values.nan", "unsupported"),
         targets=[
-            Target(name="alpha", framework="Alpha", version="1.0"),
+            Target(name="alpha", framework="Alpha", version="1.0", description="An eager op."),
             Target(name="beta", framework="Beta", version="2.0"),
             Target(name="beta-fused", framework="Beta", version="2.0", profile="quick"),
         ],
     )
 
 
-def wide_matrix(targets: int) -> Run:
+def wide_matrix(targets: int, *more_checks: str) -> Run:
     checks = [f"{family}.check{index}" for family in ("mask", "seed") for index in range(27)]
+    checks += more_checks
     return run(
         *(
             failure(f"t{t:03}", check) if (t + c) % 50 == 0 else result(f"t{t:03}", check)

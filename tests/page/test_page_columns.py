@@ -3,8 +3,9 @@
 import pytest
 from page_records import failure, result, run
 
+from dropcheck_reports.html import render
 from dropcheck_reports.html.matrix import Matrix
-from dropcheck_reports.record import Target
+from dropcheck_reports.record import Shards, Target
 
 
 def states(*runs):
@@ -20,6 +21,16 @@ def test_files_that_share_out_the_dtypes_keep_the_failure():
     single = run(failure("k", "mask.rate", dtype="float32"))
     half = run(result("k", "mask.rate", dtype="float16"))
     assert states(single, half) == states(half, single) == {"k/mask.rate": "fail"}
+
+
+def test_shards_make_one_column_and_a_missing_one_is_noticed():
+    first, second = (
+        run(result("k", check), shards=Shards(held=[number], count=2))
+        for number, check in enumerate(["mask.rate", "seed.repeat"], 1)
+    )
+    assert states(first, second) == {"k/mask.rate": "pass", "k/seed.repeat": "pass"}
+    assert "results are incomplete" not in render([first, second])
+    assert "results are incomplete" in render([first])
 
 
 def test_a_second_verdict_on_a_check_gets_its_own_column():

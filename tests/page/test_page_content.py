@@ -1,29 +1,58 @@
 """What the page says about the results that it is given."""
 
+from typing import get_args
+
 import msgspec
+import pytest
 from msgspec.structs import replace
-from page_records import ISSUE, failure, finding, result, run, small_matrix
+from page_records import ISSUE, failure, finding, issue, result, run, small_matrix
 from playwright.sync_api import expect
 
-from dropcheck_reports.record import Check, Run, Statistic, Target, Timing
+from dropcheck_reports.record import Check, Run, Severity, Statistic, Target, Timing
 
 
 def test_every_state_has_its_own_glyph_and_name(show):
-    statuses = ["crash", "error", "fail", "warn", "pass", "unsupported"]
-    results = [result(f"t{index}", "mask.rate", status) for index, status in enumerate(statuses)]
-    known = failure("t6", "mask.rate", finding(known_issue=ISSUE))
-    report = show(run(*results, known, result("t7", "seed.repeat")))
-    names = ["crash", "error", "fail", "warning", "pass", "unsupported", "known issue", "not run"]
+    known = [
+        finding(known_issue=issue("Bug", severity)) for severity in (*get_args(Severity), None)
+    ]
+    results = [
+        *(result("", "mask.rate", s) for s in ("crash", "error", "fail", "warn", "pass")),
+        *(failure("", "mask.rate", excused) for excused in known),
+        result("", "mask.rate", "unsupported", unlock="add a hook"),
+        result("", "mask.rate", "unsupported", applies=False),
+        result("", "mask.rate", "unsupported"),
+        result("", "seed.repeat"),
+    ]
+    report = show(run(*(replace(r, target=f"t{i:02}") for i, r in enumerate(results))))
+    names = [
+        *("crash", "error", "fail", "warning", "pass"),
+        *("silently wrong", "weaker randomness", "loud error", "known issue"),
+        *("not examined", "does not apply", "unsupported", "not run"),
+    ]
     assert report.states("mask.rate") == names
     assert len(set(report.texts('.grid a[href$="/mask.rate"]'))) == len(names)
-    assert report.texts(".legend strong") == ["1", "1", "1", "1", "1", "2", "1", "8"]
+    assert report.texts("#matrix .legend strong") == [*"11111111", "2", "13", *"111"]
+
+
+@pytest.mark.parametrize("status", ["fail", "error", "crash"])
+def test_an_unexpected_failure_leads_the_page_and_opens(show, status):
+    broken = finding(status, message="It broke.", output="The last lines.", hint="Try `seed_bits`.")
+    known = finding(known_issue=issue("Old bug", "silently-wrong"))
+    report = show(run(failure("a", "mask.rate", known), failure("b", "mask.rate", broken)))
+    assert report.texts("h1") == ["1 unexpected finding, 1 known issue"]
+    assert report.texts(".worst") == report.texts(".what > a") == ["It broke.", "Old bug"]
+    assert report.texts(".what small") == ["Try seed_bits."]
+    detail = report.open("b/mask.rate")
+    expect(detail.locator("h3")).to_contain_text(status.capitalize())
+    expect(detail.locator(".hint")).to_have_text("Try seed_bits.")
+    detail.get_by_text("Output").click()
+    expect(detail.get_by_text("The last lines.")).to_be_visible()
 
 
 def test_columns_are_grouped_and_say_how_they_ran(show):
     report = show(small_matrix(), run(result("reference", "mask.rate")))
-    assert report.texts(".frameworks th") == ["reference", "Alpha", "Beta"]
+    assert report.texts(".targets .first a") == ["reference", "alpha", "beta"]
     assert report.texts(".targets th")[2:] == ["beta 2.0 cpu", "beta-fused 2.0 cpu quick"]
-    assert report.texts("h1") == ["1 unexpected finding, 1 known issue"]
 
 
 def test_a_cell_shows_its_worst_dtype_and_those_that_did_not_run(show):
@@ -52,7 +81,7 @@ def test_an_open_cell_holds_every_finding_with_its_own_case(show):
     half = failure("k", "mask.rate", finding(replay="replay half"), dtype="float16")
     both = failure("k", "mask.rate", new, old, dtype="float32", power="Catches 0.01.")
     detail = show(run(both, half)).open("k/mask.rate")
-    expect(detail.locator("h3")).to_contain_text(["Fail", "Known issue: crash"])
+    expect(detail.locator("h3")).to_contain_text(["Fail", "Known issue crash"])
     expect(detail.locator("dd")).to_have_text(
         ["0.7", "0.5", "binomial test: p-value 2e−20, fails at 1e−9", "shape=[3] p=0.3"]
     )
@@ -61,7 +90,6 @@ def test_an_open_cell_holds_every_finding_with_its_own_case(show):
     )
     for text in "The rule of mask.rate.", "It matters.", "Catches 0.01.", ISSUE.reason:
         expect(detail).to_contain_text(text)
-    expect(detail.get_by_role("link", name="upstream")).to_have_attribute("href", ISSUE.link)
 
 
 def test_a_pass_admits_its_limits(show):
@@ -80,23 +108,8 @@ def test_a_pass_admits_its_limits(show):
     assert report.texts(".targets .tag") == ["keyed"]
     expect(report.page.locator("#targets")).to_contain_text("did not show: old-bug")
     detail = report.open("k/seed.repeat")
-    for text in "12 cases", "3 scenarios left out", "Only rank 2.", "0.25", "not the kernel's":
+    for text in "12 cases", "3 scenarios left out", "Only rank 2.", "0.25", "not the kernel":
         expect(detail).to_contain_text(text)
-
-
-def test_one_known_issue_is_one_entry_that_links_to_its_cells(show):
-    results = [
-        failure(target, check, finding(code=check, known_issue=ISSUE), dtype=dtype)
-        for target in ("a", "b")
-        for check in ("mask.rate", "mask.lags")
-        for dtype in ("float32", "float16")
-    ]
-    report = show(run(*results))
-    assert report.texts("h1") == ["No unexpected failures, 1 known issue"]
-    assert report.texts(".what > a") == [ISSUE.reason]
-    report.page.get_by_text("4 cells on 2 targets").click()
-    report.page.locator(".where a").last.click()
-    expect(report.detail.locator("h2")).to_have_text("mask.lags on b")
 
 
 def test_what_did_not_run_is_never_shown_as_success(show):
@@ -106,7 +119,7 @@ def test_what_did_not_run_is_never_shown_as_success(show):
     report = show(cut_short, missing)
     assert report.texts("h1") == ["No failures so far"]
     expect(report.page.get_by_text("These results are incomplete.")).to_be_in_viewport()
-    assert report.texts(".frameworks th") == ["k"]
+    assert report.texts("td.verdict") == ["No defect found so far"]
     assert report.states("mask.rate") == ["pass", "not run"]
     expect(report.open("k-gpu/mask.rate")).to_contain_text("There is no GPU.")
 

@@ -8,7 +8,15 @@ import pytest
 from page_records import ISSUE, failure, finding, result, run
 from playwright.sync_api import expect
 
-from dropcheck_reports.evidence import GraphOp, GraphPair, MaskPicture, RateCurve, RatePoint, Series
+from dropcheck_reports.evidence import (
+    GraphOp,
+    GraphPair,
+    MaskPair,
+    MaskPicture,
+    RateCurve,
+    RatePoint,
+    Series,
+)
 from dropcheck_reports.html import render
 
 STUCK_KERNEL = """
@@ -25,7 +33,7 @@ class Stuck:
 """
 READ_MASKS = """async (element) => {
   const image = new Image();
-  image.src = element.getAttribute("href");
+  image.src = element.getAttribute("href") ?? element.src;
   await image.decode();
   const context = new OffscreenCanvas(image.width, image.height).getContext("2d");
   context.drawImage(image, 0, 0);
@@ -41,7 +49,9 @@ def series(y, marked=None):
 
 def drawn(show, picture, **fields):
     cell = failure("k", "mask.rate", finding(evidence=[picture]), **fields)
-    return show(run(cell), suffix="#k/mask.rate").detail
+    detail = show(run(cell), suffix="#k/mask.rate").detail
+    detail.wait_for()
+    return detail
 
 
 def box(detail, selector):
@@ -86,10 +96,29 @@ def test_a_graph_shows_the_dropout_that_went(show):
     expect(detail.locator(".unmatched")).to_have_count(0)
 
 
-def test_a_finding_leads_to_the_cell_that_pictures_it(show):
+def test_two_masks_are_drawn_with_where_they_differ(show):
+    bits = [base64.b64encode(bytes(rows)).decode() for rows in ([0xB0, 0x40], [0xB0, 0x90])]
+    pair = MaskPair("Masks", ("forward", "dq"), tuple(bits), 2, 4, "query", "key", 8, 100)
+    detail = drawn(show, pair)
+    pictures = {
+        image.get_attribute("alt"): image.evaluate(READ_MASKS)
+        for image in detail.locator("img").all()
+    }
+    assert pictures == {
+        "forward": ["1011", "0100"],
+        "dq": ["1011", "1001"],
+        "Where they differ": ["0000", "1101"],
+    }
+    expect(detail).to_contain_text("Down: query 8 to 9. Across: key 100 to 103.")
+    expect(detail).to_contain_text("in 3 of these 8 places, first at query 9, key 100.")
+
+
+def test_a_finding_opens_on_the_cell_that_pictures_it(show):
     plain, pictured = (finding(known_issue=ISSUE, evidence=e) for e in ([], [series([0.0] * 3)]))
     report = show(run(failure("k", "mask.rate", plain), failure("k", "mask.lags", pictured)))
-    expect(report.page.locator(".what > a")).to_have_attribute("href", "#k/mask.lags")
+    detail = report.follow(report.entry(ISSUE.reason))
+    expect(detail.locator("figcaption")).to_have_text("By lag")
+    expect(detail).to_contain_text("from mask.lags on k")
 
 
 def test_failures_are_drawn_in_every_dtype_and_passes_in_one():
@@ -97,7 +126,8 @@ def test_failures_are_drawn_in_every_dtype_and_passes_in_one():
     passes = [result("k", "mask.lags", dtype=d, evidence=picture) for d in dtypes]
     failures = [failure("k", "mask.lags", finding(evidence=picture), dtype=d) for d in dtypes]
     assert render([run(*passes)]).count("<svg") == 1
-    assert render([run(*failures)]).count("<svg") == 3
+    # Once more where the finding opens by itself.
+    assert render([run(*failures)]).count("<svg") == 3 + 1
 
 
 @pytest.mark.parametrize(
@@ -110,6 +140,7 @@ def test_failures_are_drawn_in_every_dtype_and_passes_in_one():
         RateCurve("Empty", []),
         MaskPicture("Not base64", "call", 1, 8, '"><'),
         MaskPicture("Too few bits", "call", 10**9, 10**9, "AA=="),
+        MaskPair("Unequal sizes", ("a", "b"), ("AA==", "AAA="), 1, 8, "row", "column"),
     ],
 )
 def test_broken_evidence_costs_only_its_picture(evidence):
@@ -136,4 +167,4 @@ def test_a_real_run_shows_a_stuck_first_element(visit, tmp_path):
     masks = report.detail.locator("image").evaluate(READ_MASKS)
     assert {mask[0] for mask in masks} == {"0"}
     assert {mask[1] for mask in masks} == {"0", "1"}
-    expect(report.detail.locator(".replay pre")).to_contain_text("dropcheck replay kernel.py:Stuck")
+    expect(report.detail.locator("pre").last).to_contain_text("dropcheck replay kernel.py:Stuck")

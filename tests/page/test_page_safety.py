@@ -8,9 +8,18 @@ from msgspec.structs import replace
 from page_records import ISSUE, failure, finding, result, run, small_matrix
 from playwright.sync_api import expect
 
-from dropcheck_reports.evidence import GraphOp, GraphPair, MaskPicture, Series
+from dropcheck_reports.evidence import GraphOp, GraphPair, MaskPair, MaskPicture, Series
 from dropcheck_reports.html import render
-from dropcheck_reports.record import Check, Environment, KnownIssue, Run, Statistic, Target, Timing
+from dropcheck_reports.record import (
+    Check,
+    Environment,
+    Gap,
+    KnownIssue,
+    Run,
+    Statistic,
+    Target,
+    Timing,
+)
 
 MARKUP = """'"></noscript></title></script><u data-injected>`<u data-injected>`{{ 7 }}&lt;"""
 
@@ -21,15 +30,21 @@ def everywhere(text):
     evidence = [
         Series(text, text, text, [0, 1], [0.0, 1.0], 0.0, [0.1, 0.1], marked=1),
         MaskPicture(text, text, 1, 8, "AA=="),
+        MaskPair(text, (text, text), ("AA==", "gA=="), 1, 8, text, text),
         GraphPair(text, [op], [op]),
     ]
-    words = dict.fromkeys(("code", "message", "replay", "expected", "observed", "output"), text)
+    said = "code", "message", "replay", "expected", "observed", "output", "hint"
+    words = dict.fromkeys(said, text)
     statistic = Statistic(name=text, p_value=0.0, threshold=1e-9)
     new = finding(**words, case={text: text}, statistic=statistic, evidence=evidence)
-    old = replace(new, known_issue=KnownIssue(id=text, reason=text, versions=text, link=text))
+    entry = dict.fromkeys(("id", "reason", "versions", "link", "title", "snippet"), text)
+    old = replace(new, known_issue=KnownIssue(**entry, devices=(text,)))
     limits = {"power": text, "notes": [text], "weakened_by": [text]}
-    about = dict.fromkeys(("name", "framework", "version", "device", "profile"), text)
-    lists = {"dtypes": [text], "hooks": [text], "unseen_issues": [text]}
+    about = dict.fromkeys(
+        ("name", "framework", "version", "device", "profile", "description"), text
+    )
+    lists = {"dtypes": [text], "hooks": [text], "unseen_issues": [text], "economies": ["dtypes"]}
+    lists["not_examined"] = [Gap(what=text, unlock=text)]
     machine = dict.fromkeys(("platform", "processor", "started", "reference"), text)
     return Run(
         environment=Environment(**machine, versions={text: text}),
@@ -38,6 +53,7 @@ def everywhere(text):
         results=[
             failure(text, text, new, old, dtype=text, **limits),
             result(text, text, dtype="float32", observation=text),
+            result(text, text, "unsupported", dtype="float16", message=text, unlock=text),
         ],
         benchmarks=[Timing(target=text, shape=[1], dtype=text, forward=1.0, timed=text)],
     )
@@ -47,11 +63,13 @@ def everywhere(text):
 def test_markup_in_any_field_stays_text(show, scripts):
     report = show(everywhere(MARKUP), baseline=[small_matrix()], java_script_enabled=scripts)
     assert report.columns()[0] == MARKUP
-    report.page.locator(".check a.fail").click()
-    expect(report.detail.locator(".replay pre").first).to_have_text(MARKUP)
-    expect(report.detail.locator(".message").first).to_have_text(MARKUP.replace("`", ""))
-    assert report.page.locator("u, [data-injected]").count() == 0
-    assert report.page.locator("script").count() == 1
+    for link in report.page.locator(".what > a, .roster a, .check a.fail").all():
+        report.follow(link)
+        assert report.page.locator("u, [data-injected]").count() == 0
+    detail = report.follow(report.page.locator(".check a.fail"))
+    expect(detail.locator(".copyable pre").first).to_have_text(MARKUP)
+    expect(detail.locator(".message").first).to_have_text(MARKUP.replace("`", ""))
+    assert report.page.locator("script").count() == 2
 
 
 def test_control_characters_are_spelled_out():

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import get_args
 
 from dropcheck_reports.diff import Change, Kind, compare
-from dropcheck_reports.html.columns import Column, split_by_target
+from dropcheck_reports.html.columns import Column
 from dropcheck_reports.html.matrix import Matrix
+from dropcheck_reports.merge import split
 from dropcheck_reports.record import FAILING, Run
 
 
@@ -61,18 +62,12 @@ class _Owners:
         for column in columns:
             self._namesakes[column.target.name].append(column)
         before: dict[tuple[str, str], list[Run]] = defaultdict(list)
-        for run in baseline:
-            for old in split_by_target(run):
-                before[old.target.name, old.target.device].append(_alone(old))
+        for old in (part for run in baseline for part in split(run)):
+            before[old.targets[0].name, old.targets[0].device].append(old)
         self._own = {
-            column: set(compare(before[column.target.name, column.target.device], _alone(column)))
+            column: set(compare(before[column.target.name, column.target.device], column.merged))
             for column in columns
         }
 
     def of(self, change: Change) -> list[Column | None]:
         return [column for column in self._namesakes[change.target] if change in self._own[column]]
-
-
-def _alone(column: Column) -> Run:
-    results = [result for results in column.results.values() for result in results]
-    return Run(targets=[column.target], results=results)

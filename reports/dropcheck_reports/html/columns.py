@@ -1,29 +1,34 @@
 """Decides which columns the runs make, and gives each a link that outlives a rebuild."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from urllib.parse import quote
+from collections.abc import Callable, Sequence
+from functools import cached_property
 
-from dropcheck_reports.record import Result, Run, Target
+from dropcheck_reports.html.wording import address_part
+from dropcheck_reports.merge import merge, split
+from dropcheck_reports.record import Result, Run
 
 
-@dataclass(eq=False)
 class Column:
     """A target in one run, or in several that share out its checks."""
 
-    target: Target
-    runs: list[Run]
-    results: dict[str, list[Result]]
-    """By check."""
-    unseen_issues: list[str]
-    framework: str
-    qualifiers: dict[str, str] = field(default_factory=dict)
-    """What sets it apart from other columns of the same name."""
+    def __init__(self, runs: list[Run]) -> None:
+        self.runs = runs
+        """Each holds this target alone."""
+        self.merged = merge(runs)
+        (self.target,) = self.merged.targets
+        self.framework = self.target.framework or self.target.name
+        self.qualifiers: dict[str, str] = {}
+        """What sets it apart from other columns of the same name."""
+        self.results: dict[str, list[Result]] = {}
+        """By check."""
+        for result in self.merged.results:
+            self.results.setdefault(result.check, []).append(result)
 
-    @property
-    def complete(self) -> bool:
-        return all(run.complete for run in self.runs)
+    @cached_property
+    def says_what_applies(self) -> bool:
+        """Older files call a check unsupported without saying whether it applies."""
+        return any(r.unlock or not r.applies for r in self.merged.results)
 
     @property
     def label(self) -> str:
@@ -32,9 +37,9 @@ class Column:
 
     def anchor(self, check: str = "") -> str:
         """Such as `torch/mask.rate` or `torch@2.9,cuda/mask.rate`; with no check, the column's."""
-        apart = ",".join(_quote(value, ":+") for value in self.qualifiers.values())
-        name = _quote(self.target.name, "/:") + (f"@{apart}" if self.qualifiers else "")
-        return f"{name}/{_quote(check, '')}"
+        apart = ",".join(address_part(value, ":+") for value in self.qualifiers.values())
+        name = address_part(self.target.name, "/:") + (f"@{apart}" if self.qualifiers else "")
+        return f"{name}/{address_part(check)}"
 
 
 _QUALIFIERS: dict[str, Callable[[Column], str]] = {
@@ -49,15 +54,8 @@ _QUALIFIERS: dict[str, Callable[[Column], str]] = {
 def columns_of(runs: Sequence[Run]) -> list[Column]:
     """Grouped by framework, with the reference first."""
     namesakes: dict[str, list[Column]] = defaultdict(list)
-    latest: dict[tuple[str, ...], Column] = {}
-    for run in runs:
-        for column in split_by_target(run):
-            subject = _subject(column)
-            if subject in latest and _complementary(latest[subject], column):
-                _absorb(latest[subject], column)
-            else:
-                latest[subject] = column
-                namesakes[column.target.name].append(column)
+    for column in map(Column, _parts_by_column(runs)):
+        namesakes[column.target.name].append(column)
     for group in namesakes.values():
         _tell_apart(group)
     columns = [column for group in namesakes.values() for column in group]
@@ -72,42 +70,30 @@ def columns_of(runs: Sequence[Run]) -> list[Column]:
     )
 
 
-def split_by_target(run: Run) -> Iterator[Column]:
-    targets = {target.name: target for target in run.targets}
-    results: dict[str, dict[str, list[Result]]] = defaultdict(dict)
-    for result in run.results:
-        results[result.target].setdefault(result.check, []).append(result)
-    for name in {**targets, **results}:
-        target = targets.get(name) or Target(name=name, profile=run.environment.profile)
-        only_timed = run.benchmarks and not run.results and not target.not_run
-        if not only_timed:
-            yield Column(
-                target, [run], results[name], target.unseen_issues, target.framework or name
-            )
+def _parts_by_column(runs: Sequence[Run]) -> list[list[Run]]:
+    groups: list[list[Run]] = []
+    latest: dict[tuple[str, ...], list[Run]] = {}
+    for part in (part for run in runs for part in split(run)):
+        if part.benchmarks and not part.results and not part.targets[0].not_run:
+            continue
+        subject = _subject(part)
+        # Two verdicts on the same thing stay side by side, so that neither can hide the other.
+        if subject not in latest or _labels(latest[subject]) & _labels([part]):
+            latest[subject] = []
+            groups.append(latest[subject])
+        latest[subject].append(part)
+    return groups
 
 
-def _subject(column: Column) -> tuple[str, ...]:
+def _subject(part: Run) -> tuple[str, ...]:
     """Equal for the same target, tested as thoroughly, on the same kind of machine."""
-    target, machine = column.target, column.runs[0].environment
+    target, machine = part.targets[0], part.environment
     what = target.name, target.version, target.device, repr(target.traits), target.not_run
     return *what, target.profile, machine.platform, machine.processor
 
 
-def _complementary(one: Column, other: Column) -> bool:
-    """Two verdicts on the same thing stay side by side, so that neither can hide the other."""
-    return not any(
-        old.dtype == new.dtype
-        for check, results in other.results.items()
-        for new in results
-        for old in one.results.get(check, ())
-    )
-
-
-def _absorb(column: Column, other: Column) -> None:
-    column.runs += other.runs
-    column.unseen_issues = list(dict.fromkeys(column.unseen_issues + other.unseen_issues))
-    for check, results in other.results.items():
-        column.results.setdefault(check, []).extend(results)
+def _labels(runs: list[Run]) -> set[str]:
+    return {result.label for run in runs for result in run.results}
 
 
 def _tell_apart(group: list[Column]) -> None:
@@ -124,7 +110,3 @@ def _tell_apart(group: list[Column]) -> None:
         seen[signature] += 1
         if seen[signature] > 1:
             column.qualifiers["repeat"] = f"run-{seen[signature]}"
-
-
-def _quote(text: str, safe: str) -> str:
-    return quote(text, safe=safe, errors="surrogatepass")

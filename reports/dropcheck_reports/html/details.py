@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from dropcheck_reports.evidence import Evidence, RateCurve
 from dropcheck_reports.html.figures import Figure, figures
-from dropcheck_reports.html.matrix import Cell, state_of
-from dropcheck_reports.html.wording import State, severity
+from dropcheck_reports.html.matrix import Cell
+from dropcheck_reports.html.states import State, rank, state_of
 from dropcheck_reports.record import Finding, Result
 
 
@@ -13,9 +13,12 @@ from dropcheck_reports.record import Finding, Result
 class Exhibit:
     """A finding in one dtype."""
 
-    dtype: str | None
+    result: Result
     finding: Finding
-    figures: list[Figure]
+
+    @property
+    def figures(self) -> list[Figure]:
+        return figures(_within_sweep(item, self.result) for item in self.finding.evidence)
 
     @property
     def state(self) -> State:
@@ -25,12 +28,14 @@ class Exhibit:
 class Outcome:
     """Dtypes that have the same to say."""
 
-    def __init__(self, results: list[Result]) -> None:
-        self.state: State = results[0].verdict
+    def __init__(self, state: State, results: list[Result]) -> None:
+        self.state = state
+        self.unlock = results[0].unlock
         self.remark = _remark(results[0])
         self.power = results[0].power
         self.dtypes = [result.dtype for result in results if result.dtype]
         self.cases = sum(result.cases for result in results)
+        self.excused = sum(result.excused for result in results)
         self.left_out = sum(result.left_out for result in results)
         statistics = [result.statistic for result in results if result.statistic]
         self.closest = min(statistics, key=lambda statistic: statistic.p_value, default=None)
@@ -41,15 +46,14 @@ class Detail:
         symptoms: dict[tuple[object, ...], list[Exhibit]] = {}
         drawn: set[str] = set()
         for result, finding in cell.findings:
-            evidence = [_within_sweep(item, result) for item in finding.evidence]
-            drawn.update(item.title for item in evidence)
+            drawn.update(item.title for item in finding.evidence)
             symptoms.setdefault((finding.status, finding.code, finding.known_issue), []).append(
-                Exhibit(result.dtype, finding, figures(evidence))
+                Exhibit(result, finding)
             )
-        self.symptoms = sorted(symptoms.values(), key=lambda group: severity(group[0].state))
+        self.symptoms = sorted(symptoms.values(), key=lambda group: rank(group[0].state))
         """Each holds the same finding in one or more dtypes."""
 
-        self.outcomes = _fold(cell.results)
+        self.outcomes = _fold(cell)
         self.notes = list(dict.fromkeys(note for r in cell.results for note in r.notes))
         self.sample = next((result for result in cell.results if result.evidence), None)
         sampled = self.sample.evidence if self.sample else []
@@ -64,12 +68,12 @@ def _within_sweep(item: Evidence, result: Result) -> Evidence:
     return RateCurve(item.title, list(dict.fromkeys([*sweep, *item.points])))
 
 
-def _fold(results: list[Result]) -> list[Outcome]:
+def _fold(cell: Cell) -> list[Outcome]:
     groups: dict[tuple[object, ...], list[Result]] = {}
-    for result in results:
-        key = result.verdict, _remark(result), result.power, bool(result.cases)
+    for result in cell.results:
+        key = cell.judge(result), _remark(result), result.power, bool(result.cases)
         groups.setdefault(key, []).append(result)
-    return [Outcome(group) for group in groups.values()]
+    return [Outcome(cell.judge(group[0]), group) for group in groups.values()]
 
 
 def _remark(result: Result) -> str:

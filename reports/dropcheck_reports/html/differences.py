@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from dropcheck_reports.html.columns import Column
+from dropcheck_reports.html.limits import own_traits
 from dropcheck_reports.html.matrix import Cell, Matrix
 from dropcheck_reports.html.wording import literal
 
@@ -17,7 +19,10 @@ TRAIT_MEANINGS = {
     "layouts": "The only memory layouts that it takes.",
     "ranks": "The only ranks that it takes.",
     "p_values": "The only values of p that it takes.",
-    "slow": "It gets a smaller sample budget.",
+    "max_width": "The longest last axis that it takes.",
+    "width_multiple": "The last axis must be a multiple of this.",
+    "max_shapes": "The most distinct shapes in one run.",
+    "dense_copies": "Its inputs are copied to dense memory before it sees them.",
     "thread_safe": "It may be called from several threads at once.",
     "keyed_by_adapter": "The sequencing of calls is the adapter's, not the kernel's.",
 }
@@ -25,8 +30,10 @@ TRAIT_MEANINGS = {
 
 @dataclass(frozen=True)
 class Witness:
-    label: str
+    column: Column
     anchor: str
+    dtypes: str = ""
+    """Set when the target's dtypes do not all agree."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +51,8 @@ def behaviours(matrix: Matrix) -> list[Topic]:
         for cell in row.cells:
             seen = _observations(cell)
             for observation, dtypes in seen.items():
-                some = f" [{', '.join(dtypes)}]" if len(seen) > 1 else ""
-                witness = Witness(cell.column.label + some, cell.anchor)
+                some = ", ".join(dtypes) if len(seen) > 1 else ""
+                witness = Witness(cell.column, cell.anchor, some)
                 answers.setdefault(observation, []).append(witness)
         if answers and (row.check.level == "observed" or len(answers) > 1):
             commonest_first = sorted(answers.items(), key=lambda answer: -len(answer[1]))
@@ -56,9 +63,9 @@ def behaviours(matrix: Matrix) -> list[Topic]:
 def declared_traits(matrix: Matrix) -> list[Topic]:
     topics: dict[str, Topic] = {}
     for column in matrix.columns:
-        for name, value in column.target.traits.items():
+        for name, value in own_traits(column.target).items():
             topic = topics.setdefault(name, Topic(name, TRAIT_MEANINGS.get(name, ""), {}))
-            witness = Witness(column.label, column.anchor())
+            witness = Witness(column, column.anchor())
             topic.answers.setdefault(literal(value), []).append(witness)
     return sorted(topics.values(), key=lambda topic: topic.name)
 

@@ -3,16 +3,18 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from dropcheck_reports.evidence import Evidence, GraphPair, MaskPicture, RateCurve, Series
+from dropcheck_reports.evidence import Evidence, GraphPair, MaskPair, MaskPicture, RateCurve, Series
 from dropcheck_reports.html.charts import Chart, rate_chart, series_chart
 from dropcheck_reports.html.graphs import Graphs, graph_drawing
-from dropcheck_reports.html.masks import Masks, mask_drawing
+from dropcheck_reports.html.masks import Comparison, Masks, mask_comparison, mask_drawing
+
+Drawing = Chart | Masks | Comparison | Graphs
 
 
 @dataclass(frozen=True)
 class Figure:
     title: str
-    drawing: Chart | Masks | Graphs | None
+    drawing: Drawing | None
     """None when the recorded data makes no picture."""
 
 
@@ -20,7 +22,7 @@ def figures(evidence: Iterable[Evidence]) -> list[Figure]:
     return [Figure(item.title, _draw(item)) for item in evidence]
 
 
-def _draw(item: Evidence) -> Chart | Masks | Graphs | None:
+def _draw(item: Evidence) -> Drawing | None:
     # Result files come from anywhere, and one bad picture must not cost the whole page.
     try:
         match item:
@@ -30,9 +32,9 @@ def _draw(item: Evidence) -> Chart | Masks | Graphs | None:
                 return series_chart(item)
             case MaskPicture():
                 return mask_drawing(item)
+            case MaskPair():
+                return mask_comparison(item)
             case GraphPair():
                 return graph_drawing(item)
-            case _:
-                return None
     except (ValueError, ArithmeticError):
         return None

@@ -4,14 +4,15 @@ import base64
 import struct
 import zlib
 from dataclasses import dataclass
+from operator import xor
 from typing import ClassVar
 
-from dropcheck_reports.evidence import MaskPicture
+from dropcheck_reports.evidence import MaskPair, MaskPicture
 from dropcheck_reports.html.charts import LEFT, RIGHT
 
-_LARGEST_SQUARE, _TALLEST = 12, 200
-# Dropped is clear, and kept is a slate that reads on both themes.
-_PALETTE, _OPACITY = bytes([0, 0, 0, 0x74, 0x86, 0x9C]), bytes([0, 255])
+_LARGEST_SQUARE, _TALLEST, _TALLEST_OF_THREE = 12, 200, 160
+# Both read on either theme.
+_SLATE, _RED = bytes.fromhex("74869c"), bytes.fromhex("e5483d")
 
 
 @dataclass(frozen=True)
@@ -34,31 +35,70 @@ class Masks:
         return round(LEFT + self.square_width * (self.marked or 0))
 
 
+@dataclass(frozen=True)
+class Comparison:
+    kind: ClassVar[str] = "comparison"
+    pair: MaskPair
+    pngs: list[str]
+    """The two masks and where they differ, in base64."""
+    square: int
+    differences: list[tuple[int, int]]
+    """As rows and columns of the whole mask."""
+
+
 def mask_drawing(picture: MaskPicture) -> Masks:
-    bits = base64.b64decode(picture.bits, validate=True)
-    stride = (picture.columns + 7) // 8
-    if min(picture.rows, picture.columns) < 1 or len(bits) != picture.rows * stride:
-        raise ValueError("The bits do not fill the stated rows and columns.")
-    # A PNG's scanlines are packed as these rows are, each after a filter byte.
-    scanlines = b"".join(b"\0" + bits[i : i + stride] for i in range(0, len(bits), stride))
-    png = b"\x89PNG\r\n\x1a\n" + b"".join(
-        _chunk(kind, data)
-        for kind, data in (
-            (b"IHDR", struct.pack(">IIBBBBB", picture.columns, picture.rows, 1, 3, 0, 0, 0)),
-            (b"PLTE", _PALETTE),
-            (b"tRNS", _OPACITY),
-            (b"IDAT", zlib.compress(scanlines)),
-            (b"IEND", b""),
-        )
-    )
+    rows = _unpack(picture.bits, picture.rows, picture.columns)
     square = min((RIGHT - LEFT) / picture.columns, _LARGEST_SQUARE)
     return Masks(
         picture=picture,
-        png=base64.b64encode(png).decode(),
+        png=_png(rows, picture.columns, _SLATE),
         square_width=square,
         height=max(round(min(square * picture.rows, _TALLEST)), _LARGEST_SQUARE),
         marked=picture.marked if picture.marked in range(picture.columns) else None,
     )
+
+
+def mask_comparison(pair: MaskPair) -> Comparison:
+    one, other = (_unpack(bits, pair.rows, pair.columns) for bits in pair.bits)
+    unequal = [bytes(map(xor, *rows)) for rows in zip(one, other, strict=True)]
+    colours = (one, _SLATE), (other, _SLATE), (unequal, _RED)
+    fitting = min(RIGHT // pair.columns, _TALLEST_OF_THREE // pair.rows, _LARGEST_SQUARE)
+    return Comparison(
+        pair=pair,
+        pngs=[_png(rows, pair.columns, colour) for rows, colour in colours],
+        square=max(fitting, 1),
+        differences=[
+            (pair.first_row + y, pair.first_column + x)
+            for y, row in enumerate(unequal)
+            for x in range(pair.columns)
+            if row[x // 8] << x % 8 & 0x80
+        ],
+    )
+
+
+def _unpack(encoded: str, rows: int, columns: int) -> list[bytes]:
+    bits = base64.b64decode(encoded, validate=True)
+    stride = (columns + 7) // 8
+    if min(rows, columns) < 1 or len(bits) != rows * stride:
+        raise ValueError("The bits do not fill the stated rows and columns.")
+    return [bits[start : start + stride] for start in range(0, len(bits), stride)]
+
+
+def _png(rows: list[bytes], columns: int, colour: bytes) -> str:
+    """In base64. A set bit has the colour, and any other is clear."""
+    # A PNG's scanlines are packed as these rows are, each after a filter byte.
+    scanlines = b"".join(b"\0" + row for row in rows)
+    png = b"\x89PNG\r\n\x1a\n" + b"".join(
+        _chunk(kind, data)
+        for kind, data in (
+            (b"IHDR", struct.pack(">IIBBBBB", columns, len(rows), 1, 3, 0, 0, 0)),
+            (b"PLTE", bytes(3) + colour),
+            (b"tRNS", bytes([0, 255])),
+            (b"IDAT", zlib.compress(scanlines)),
+            (b"IEND", b""),
+        )
+    )
+    return base64.b64encode(png).decode()
 
 
 def _chunk(kind: bytes, data: bytes) -> bytes:

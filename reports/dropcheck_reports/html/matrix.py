@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from dropcheck_reports.html.columns import Column, columns_of
-from dropcheck_reports.html.wording import MARKS, State, severity
-from dropcheck_reports.record import FAILING, Check, Finding, Result, Run
+from dropcheck_reports.html.states import MARKS, NO_VERDICT, State, rank, state_of
+from dropcheck_reports.html.wording import keywords
+from dropcheck_reports.record import Check, Finding, Result, Run
 
 
 class Cell:
@@ -15,42 +16,43 @@ class Cell:
         self.column = column
         self.check = check
         self.anchor = column.anchor(check.id)
-        self.results = sorted(column.results.get(check.id, ()), key=lambda r: severity(r.verdict))
+        self.results = sorted(column.results.get(check.id, ()), key=lambda r: rank(self.judge(r)))
         """The worst first."""
-        self.state: State = self.results[0].verdict if self.results else "absent"
+        self.state: State = self.judge(self.results[0]) if self.results else "absent"
+        self.findings = [(r, finding) for r in self.results for finding in _findings(r)]
+        self.weakened_by = list(dict.fromkeys(t for r in self.results for t in r.weakened_by))
         ran = [result.dtype for result in self.results]
         self.dtypes_not_run = [d for d in column.target.dtypes if d not in ran] if any(ran) else []
 
+    def judge(self, result: Result) -> State:
+        if result.verdict == "known":
+            return min(map(state_of, _findings(result)), key=rank)
+        if result.status == "unsupported" and self.column.says_what_applies:
+            return "unexamined" if result.applies else "inapplicable"
+        return result.status
+
+    @property
+    def judged(self) -> bool:
+        return self.state not in NO_VERDICT
+
     @property
     def share(self) -> str:
-        """Such as `1/4` when the state holds in only some of the dtypes."""
-        alike = sum(result.verdict == self.state for result in self.results)
-        total = len(self.results) + len(self.dtypes_not_run)
-        return f"{alike}/{total}" if alike < total else ""
-
-    @property
-    def weakened_by(self) -> list[str]:
-        return list(dict.fromkeys(trait for r in self.results for trait in r.weakened_by))
-
-    @property
-    def findings(self) -> list[tuple[Result, Finding]]:
-        return [(result, finding) for result in self.results for finding in _findings(result)]
+        """Such as `1/4` when the verdict holds in only some of the dtypes that it could."""
+        states = [state for state in map(self.judge, self.results) if state != "inapplicable"]
+        alike, total = states.count(self.state), len(states) + len(self.dtypes_not_run)
+        return f"{alike}/{total}" if self.judged and alike < total else ""
 
     @property
     def keywords(self) -> str:
-        """What the text filter finds the cell by, besides its row and column."""
-        words = []
-        for result, finding in self.findings:
-            words += [result.dtype or "", finding.code, *finding.message[:200].split()]
-            words += [finding.known_issue.id] if finding.known_issue else []
-        return " ".join(dict.fromkeys(words)).strip()
+        """What the text filter finds the cell by, besides its row, its column and its causes."""
+        return keywords(*(f"{r.dtype or ''} {f.code} {f.message[:200]}" for r, f in self.findings))
 
     @property
     def why_absent(self) -> str:
         if self.column.target.not_run:
             return self.column.target.not_run
-        if not self.column.complete:
-            return "The run was cut short, and has no result for this."
+        if not self.column.merged.complete:
+            return "The run is incomplete, and has no result for this."
         return "The run did not include this."
 
 
@@ -76,24 +78,20 @@ class Matrix:
     def families(self) -> list[tuple[str, list[Row]]]:
         return [(name, list(group)) for name, group in groupby(self.rows, lambda r: r.check.family)]
 
-    @property
-    def judged(self) -> bool:
-        return any(cell.state not in ("unsupported", "absent") for cell in self.cells)
-
-    def counts(self, column_index: int | None = None) -> dict[State, int]:
-        """Cells in each state, in the whole matrix or in one column."""
-        cells = self.cells if column_index is None else [r.cells[column_index] for r in self.rows]
-        counts = Counter(cell.state for cell in cells)
-        return {state: counts[state] for state in MARKS}
+    def cells_of(self, column: Column) -> list[Cell]:
+        return self.cells[self.columns.index(column) :: len(self.columns)]
 
 
-def state_of(finding: Finding) -> State:
-    return "known" if finding.known_issue and finding.status in FAILING else finding.status
+def count_states(cells: Iterable[Cell]) -> dict[State, int]:
+    """The states that occur, the worst first."""
+    counts = Counter(cell.state for cell in cells)
+    return {state: counts[state] for state in MARKS if counts[state]}
 
 
 def _findings(result: Result) -> Iterable[Finding]:
     """A minimal result file states a failure without listing it among `findings`."""
-    listed = result.verdict in map(state_of, result.findings)
+    stated = result.status, bool(result.known_issue)
+    listed = any((f.status, bool(f.known_issue)) == stated for f in result.findings)
     if not listed and result.status not in ("pass", "unsupported"):
         yield Finding(
             status=result.status,

@@ -10,45 +10,53 @@ from importlib.resources import files
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 from markupsafe import Markup
 
-from dropcheck_reports.html import wording
+from dropcheck_reports.html import limits, states, wording
+from dropcheck_reports.html.bug_report import bug_report
 from dropcheck_reports.html.causes import Causes
 from dropcheck_reports.html.changes import Changes
 from dropcheck_reports.html.details import Detail
 from dropcheck_reports.html.differences import behaviours, declared_traits
-from dropcheck_reports.html.matrix import Matrix
+from dropcheck_reports.html.matrix import Matrix, count_states
+from dropcheck_reports.html.overview import standings
 from dropcheck_reports.html.throughput import speed_tables
+from dropcheck_reports.merge import join_shards
 from dropcheck_reports.record import Run
 from dropcheck_reports.text import plural, printable
 
-_STYLES = ("base.css", "matrix.css", "detail.css")
-_SCRIPTS = ("filter.js", "navigate.js", "theme.js")
+_STYLES = ("base.css", "marks.css", "overview.css", "lists.css", "matrix.css", "detail.css")
+_SCRIPTS = ("grid.js", "search.js", "filter.js", "panel.js", "address.js")
 
 
 def render(runs: Sequence[Run], baseline: Sequence[Run] = ()) -> str:
     """The page for `runs`, with what changed since `baseline` if there is one."""
+    runs = join_shards(runs)
     matrix = Matrix(runs)
-    style, script = _assets(_STYLES), _assets(_SCRIPTS)
+    causes = Causes(matrix)
+    style, script, theme = _assets(_STYLES), _assets(_SCRIPTS), _assets(["theme.js"])
     template = _environment().get_template("page.html")
     page = template.render(
         runs=runs,
         matrix=matrix,
-        causes=Causes(matrix),
+        causes=causes,
+        standings=standings(matrix, causes),
         changes=Changes(matrix, runs, baseline) if baseline else None,
         behaviours=behaviours(matrix),
         traits=declared_traits(matrix),
         speed_tables=speed_tables(runs),
         style=Markup(style),
         script=Markup(script),
-        policy=_policy(style, script),
+        theme=Markup(theme),
+        policy=_policy(style, [script, theme]),
     )
     # Once over the whole page, so that no field can be forgotten.
     return printable(page)
 
 
-def _policy(style: str, script: str) -> str:
+def _policy(style: str, scripts: Sequence[str]) -> str:
     """Forbids the network, and any script or style but the page's own."""
     return (
-        f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
+        f"default-src 'none'; style-src {_digest(style)}; "
+        f"script-src {' '.join(map(_digest, scripts))}; "
         "img-src data:; base-uri 'none'; form-action 'none'"
     )
 
@@ -78,12 +86,22 @@ def _environment() -> Environment:
         trim_blocks=True,
         undefined=StrictUndefined,
     )
-    environment.globals.update(Detail=Detail, marks=wording.MARKS, plural=plural)
+    environment.globals.update(
+        Detail=Detail,
+        severities=states.SEVERITIES,
+        limits=limits,
+        marks=states.MARKS,
+        plural=plural,
+    )
     environment.filters.update(
+        address_part=wording.address_part,
+        bug_report=bug_report,
+        count_states=count_states,
         case_fields=wording.case_fields,
         p_value=wording.p_value,
         prose=wording.prose,
         si=wording.si,
+        versions=wording.versions,
     )
-    environment.tests.update(web_link=wording.is_web_link)
+    environment.tests.update(economy=limits.is_economy, web_link=wording.is_web_link)
     return environment

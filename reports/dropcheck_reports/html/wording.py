@@ -1,41 +1,11 @@
-"""The page's vocabulary: marks for states, and numbers and text made fit to read."""
+"""Makes numbers and text fit to read."""
 
 import json
 import re
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
+from urllib.parse import quote
 
 from markupsafe import Markup, escape
-
-from dropcheck_reports.record import ShownStatus
-from dropcheck_reports.text import VERDICT_NAMES
-
-State = ShownStatus | Literal["absent"]
-
-
-@dataclass(frozen=True)
-class Mark:
-    glyph: str
-    name: str
-    meaning: str
-
-
-MARKS: dict[State, Mark] = {
-    "crash": Mark("↯", VERDICT_NAMES["crash"], "The target died or hung."),
-    "error": Mark("E", VERDICT_NAMES["error"], "A hook raised on valid input."),
-    "fail": Mark("✕", VERDICT_NAMES["fail"], "A required rule was broken."),
-    "known": Mark("K", VERDICT_NAMES["known"], "It failed in a way that is already on record."),
-    "warn": Mark("!", VERDICT_NAMES["warn"], "An advisory rule was broken."),
-    "pass": Mark("✓", VERDICT_NAMES["pass"], "The rule held in every case tried."),
-    "unsupported": Mark("–", VERDICT_NAMES["unsupported"], "The check does not apply."),
-    "absent": Mark("?", "not run", "There is no result."),
-}
-"""From the worst to the mildest."""
-
-
-def severity(state: State) -> int:
-    """Sorts the worst first."""
-    return list(MARKS).index(state)
 
 
 def prose(text: str) -> Markup:
@@ -45,6 +15,10 @@ def prose(text: str) -> Markup:
 
 def is_web_link(link: str) -> bool:
     return re.fullmatch(r"https?://[!-~]+", link, re.IGNORECASE | re.ASCII) is not None
+
+
+def address_part(text: str, safe: str = "") -> str:
+    return quote(text, safe=safe, errors="surrogatepass")
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -64,9 +38,20 @@ def si(value: float) -> str:
     return number(value)
 
 
+def versions(specifier: str) -> str:
+    """Such as `version 1.9.1` or `versions >=1.19,<2`."""
+    only = re.fullmatch(r"==\s*([^,*]+)", specifier)
+    return f"version {only[1]}" if only else f"versions {specifier}"
+
+
 def literal(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def case_fields(case: dict[str, Any]) -> list[tuple[str, str]]:
     return [(name, literal(value)) for name, value in case.items()]
+
+
+def keywords(*texts: str) -> str:
+    """Each word once, for the text filter."""
+    return " ".join(dict.fromkeys(" ".join(texts).lower().split()))

@@ -1,89 +1,70 @@
-// Filters the matrix by state and by text, and keeps the filter in the address.
-const grid = document.querySelector(".grid");
+// Turns a query such as `find=seed&framework=torch` into the controls' state and the page's, and back.
 const filters = document.getElementById("filters");
-const SHOWN = {
-  all: "*",
-  failures: ".crash, .error, .fail, .known",
-  unexpected: ".crash, .error, .fail",
-  changed: ".changed",
-};
+const pickers = all("[name=framework]");
+const ticked = () => [...new Set(pickers.filter((box) => box.checked).map((box) => box.value))];
 
-function indexGrid() {
-  const frameworks = [...grid.querySelectorAll(".frameworks th")];
-  const columns = [...grid.querySelectorAll(".targets th")].map((header) => {
-    const framework = frameworks[header.dataset.group];
-    return { header, framework, text: `${framework.textContent} ${header.textContent}` };
-  });
-  const rows = [...grid.querySelectorAll(".check")].map((element) => {
-    const header = element.cells[0];
-    const cells = [...element.querySelectorAll("td a")].map((link, index) => {
-      const parts = [header.textContent, header.title, columns[index].text, link.dataset.find];
-      return { link, text: parts.join(" ").toLowerCase() };
-    });
-    return { element, cells };
-  });
-  return { frameworks, columns, rows };
+function setControls(query) {
+  filters.elements.find.value = query.get("find") ?? "";
+  // A link may name something that this page lacks, and the first choice stands for none.
+  const chosen = (name, choices) =>
+    [...choices].find(({ value }) => value === query.get(name)) ?? choices[0];
+  chosen("family", filters.elements.family.options).selected = true;
+  chosen("show", filters.elements.show).checked = true;
+  for (const box of pickers) box.checked = query.getAll("framework").includes(box.value);
 }
 
-function applyFilter({ frameworks, columns, rows }) {
-  const words = filters.elements.find.value.toLowerCase().split(/\s+/).filter(Boolean);
-  const wanted = SHOWN[filters.elements.show.value];
-  // Only text hides a column: a failure says more beside the targets that pass.
-  const columnFound = columns.map(() => false);
-  for (const { element, cells } of rows) {
-    const found = cells.map(({ text }) => words.every((word) => text.includes(word)));
-    element.hidden = !cells.some(({ link }, index) => found[index] && link.matches(wanted));
-    if (!element.hidden) found.forEach((hit, index) => (columnFound[index] ||= hit));
-  }
-
-  const spans = new Map(frameworks.map((framework) => [framework, 0]));
-  columns.forEach(({ header, framework }, index) => {
-    const hidden = !columnFound[index];
-    if (!hidden) spans.set(framework, spans.get(framework) + 1);
-    if (header.hidden === hidden) return;
-    header.hidden = hidden;
-    for (const { cells } of rows) cells[index].link.parentElement.hidden = hidden;
-  });
-  for (const [framework, span] of spans) {
-    framework.hidden = span === 0;
-    framework.colSpan = span || 1;
-  }
-  for (const family of grid.tBodies) {
-    family.hidden = !family.querySelector(".check:not([hidden])");
-    family.rows[0].cells[1].colSpan = columnFound.filter(Boolean).length || 1;
-  }
-
-  const shown = rows.filter(({ element }) => !element.hidden).length;
-  grid.hidden = shown === 0;
-  document.getElementById("no-match").hidden = shown > 0;
-  filters.querySelector("output").value = shown < rows.length ? `${shown} of ${rows.length} checks` : "";
-  grid.dispatchEvent(new Event("filtered"));
+function queryOfControls() {
+  const named = ["find", "family", "show"].map((name) => [name, filters.elements[name].value]);
+  const frameworks = ticked().map((name) => ["framework", name]);
+  return new URLSearchParams([...named, ...frameworks].filter(([, value]) => value));
 }
 
-function saveFilter() {
-  const address = new URL(location);
-  const { find, show } = filters.elements;
-  const query = new URLSearchParams();
-  if (find.value) query.set("find", find.value);
-  if (show.value !== "all") query.set("show", show.value);
-  address.search = query;
-  try {
-    history.replaceState(null, "", address);
-  } catch {
-    // A sandboxed frame may not change its address. The filter works all the same.
-  }
+function applyControls(index) {
+  const { find, family, show } = filters.elements;
+  const active = queryOfControls().size > 0;
+  const frameworks = ticked();
+  const filter = { find: find.value, family: family.value, show: show.value, frameworks, active };
+  const found = search(index, filter);
+  narrowGrid(index, found);
+  narrowSections(index, found, active);
+
+  const counts = [
+    `${found.rows.size} of ${index.rows.length} checks`,
+    `${found.columns.size} of ${index.columns.length} targets`,
+  ];
+  filters.querySelector("output").value = active ? counts.join(", ") : "";
+  const findings = document.getElementById("findings-found");
+  findings.hidden = !active || !found.causes.size;
+  findings.textContent = `${found.causes.size} finding${found.causes.size > 1 ? "s" : ""}`;
+  filters.querySelector("[type=reset]").hidden = !active;
+  const action = frameworks.length > 1 ? `Compare ${frameworks.length} frameworks` : "Open the matrix";
+  document.getElementById("compare").textContent = action;
 }
 
-if (grid) {
-  const index = indexGrid();
-  const saved = new URLSearchParams(location.search);
-  filters.elements.find.value = saved.get("find") ?? "";
-  filters.elements.show.value = saved.get("show") ?? "all";
-  filters.hidden = false;
-  filters.addEventListener("submit", (event) => event.preventDefault());
-  filters.addEventListener("input", () => {
-    applyFilter(index);
-    saveFilter();
-  });
-  applyFilter(index);
+function narrowGrid(index, found) {
+  for (const row of index.rows) row.element.hidden = !found.rows.has(row);
+  for (const column of index.columns) column.header.hidden = !found.columns.has(column);
+  for (const cell of index.cells) {
+    cell.link.parentElement.hidden = !found.columns.has(cell.column);
+    cell.link.classList.toggle("unmatched", !found.cells.has(cell));
+  }
+  for (const family of grid.tBodies) family.hidden = !family.querySelector(".check:not([hidden])");
+  const groups = Map.groupBy(index.columns.filter((c) => found.columns.has(c)), (c) => c.framework);
+  const stripe = ({ length }) => Object.assign(document.createElement("col"), { span: length });
+  grid.querySelector(".stripes").replaceChildren(...[...groups.values()].map(stripe));
+  grid.hidden = !found.rows.size;
+  document.getElementById("no-match").hidden = !grid.hidden;
+  setTabStop(grid.querySelector(VISIBLE_CELL));
+  fitGrid();
+}
+
+function narrowSections(index, found, active) {
+  const anchors = new Set([...found.columns].map(({ anchor }) => anchor));
+  for (const item of all("[data-column]")) item.hidden = active && !anchors.has(item.dataset.column);
+  for (const cause of index.causes) cause.entry.hidden = !found.causes.has(cause);
+  const ITEM = ":is([data-column], [data-cause])";
+  for (const group of all(".narrowed")) group.hidden = !group.querySelector(`${ITEM}:not([hidden])`);
+  for (const notice of all(".filtered")) {
+    notice.hidden = !notice.parentElement.querySelector(`${ITEM}[hidden]`);
+  }
 }

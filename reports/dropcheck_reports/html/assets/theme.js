@@ -1,20 +1,32 @@
-// The theme follows the system until the reader picks the other one.
-const themeButton = document.getElementById("theme");
+// The theme follows the system until the reader picks the other one. This runs in the head, so
+// that a saved theme is there for the first paint.
+const root = document.documentElement;
 const systemDark = matchMedia("(prefers-color-scheme: dark)");
 
+function withStorage(use) {
+  try {
+    return use(localStorage);
+  } catch {
+    // A sandboxed frame has no storage. The theme then lasts until the page is left.
+    return null;
+  }
+}
+
 function otherTheme() {
-  const theme = document.documentElement.dataset.theme ?? (systemDark.matches ? "dark" : "light");
-  return theme === "dark" ? "light" : "dark";
+  return (root.dataset.theme || (systemDark.matches ? "dark" : "light")) === "dark" ? "light" : "dark";
 }
 
-function labelThemeButton() {
-  themeButton.textContent = otherTheme() === "dark" ? "Dark theme" : "Light theme";
-}
+root.dataset.theme = withStorage((storage) => storage.getItem("dropcheck-theme")) ?? "";
 
-themeButton.addEventListener("click", () => {
-  document.documentElement.dataset.theme = otherTheme();
-  labelThemeButton();
+addEventListener("DOMContentLoaded", () => {
+  const button = document.getElementById("theme");
+  const label = () => (button.textContent = otherTheme() === "dark" ? "Dark theme" : "Light theme");
+  button.addEventListener("click", () => {
+    root.dataset.theme = otherTheme();
+    withStorage((storage) => storage.setItem("dropcheck-theme", root.dataset.theme));
+    label();
+  });
+  systemDark.addEventListener("change", label);
+  label();
+  button.hidden = false;
 });
-systemDark.addEventListener("change", labelThemeButton);
-labelThemeButton();
-themeButton.hidden = false;
