@@ -38,7 +38,7 @@ class Cell:
     @property
     def share(self) -> str:
         """Such as `1/4` when the verdict holds in only some of the dtypes that it could."""
-        states = [state for state in map(self.judge, self.results) if state != "inapplicable"]
+        states: list[State] = [s for s in map(self.judge, self.results) if s != "inapplicable"]
         alike, total = states.count(self.state), len(states) + len(self.dtypes_not_run)
         return f"{alike}/{total}" if self.judged and alike < total else ""
 
