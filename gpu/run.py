@@ -24,6 +24,8 @@ SITE = BUNDLE / "work" / "site"
 REHEARSAL = "REHEARSAL on the CPU, with stand-ins. Nothing here says anything about a GPU."
 # With the grace that follows it, a stage stays under eight minutes.
 LIMIT_SECONDS, GRACE_SECONDS = 440, 30
+PIP = "-m", "pip", "--isolated", "--disable-pip-version-check"
+INSTALL = *PIP, "install", "--no-index", "--no-compile"
 GPU_PROBE = "from dropcheck.reference.device import missing_requirement as m; exit(m())"
 
 
@@ -77,28 +79,23 @@ class Session:
         finally:
             _stop(process)
 
-    def prepare(self) -> None:
-        offline = (
-            "-m",
-            "pip",
-            "--isolated",
-            "install",
-            "--no-index",
-            "--disable-pip-version-check",
-        )
-        if not SITE.exists():
-            staging, wheels = SITE.with_name("installing"), sorted(BUNDLE.glob("wheels/*.whl"))
-            shutil.rmtree(staging, ignore_errors=True)
-            if (
-                self.python(*offline, "--no-deps", "--no-compile", "--target", staging, *wheels)
-                != 0
-            ):
+    def install(self) -> None:
+        wheels = sorted(BUNDLE.glob("wheels/*.whl"))
+        if not SITE.exists() or SITE.stat().st_mtime < max(w.stat().st_mtime for w in wheels):
+            staging = SITE.with_name("installing")
+            for folder in SITE, staging:
+                shutil.rmtree(folder, ignore_errors=True)
+            if self.python(*INSTALL, "--no-deps", "--target", staging, *wheels) != 0:
                 version = "{}.{}".format(*sys.version_info)
                 self.give_up(f"The wheels do not install. Were they built for Python {version}?")
             staging.rename(SITE)
-        if self.python(*offline, "--dry-run", "--break-system-packages", "dropcheck") != 0:
+        # This installs nothing. It only finds out whether every requirement is met.
+        if self.python(*INSTALL, "--dry-run", "--break-system-packages", "dropcheck") != 0:
             self.say(f"warning: this Python lacks something that dropcheck needs; see {self.log}.")
-        self.python("-m", "pip", "--isolated", "list", "--disable-pip-version-check")
+
+    def prepare(self) -> None:
+        self.install()
+        self.python(*PIP, "list")
         if self.rehearse:
             self.say(REHEARSAL)
             if self.python("tests/stand_ins.py", self.work) != 0:
