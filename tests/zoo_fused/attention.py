@@ -160,6 +160,23 @@ class DbiasIgnoresTheMask(Flash):
         return super().mask(call, result) | (result == "bias")
 
 
+class BroadcastBiasGetsOneHeadsGradient(Flash):
+    caught_by = "fused.gradients", "wrong-gradient"
+    fused_op = Attention(["bias"])
+
+    def reduce(self, call, d_scores):
+        return super().reduce(call, d_scores[:, : call.bias.shape[1]])
+
+
+class CounterHasRoomFor32Heads(Flash):
+    caught_by = "fused.independent", "dependent"
+
+    def draw(self, key, shape, p):
+        batch, head = np.indices(shape[:2])
+        slot = batch * min(shape[1], 32) + head
+        return super().draw(key, (slot.max() + 1, *shape[2:]), p)[slot]
+
+
 class DqLacksTheScale(Flash):
     caught_by = "fused.gradients", "wrong-gradient"
     dtypes = ("float16",)

@@ -101,6 +101,10 @@ class Flash(Fused):
         call.output = self.product(dropped, self.spread(call, call.v)) / total
         return call.output
 
+    def reduce(self, call, d_scores):
+        shared = tuple(axis for axis in (0, 1) if call.bias.shape[axis] == 1)
+        return d_scores.sum(axis=shared, keepdims=True)
+
     def row_term(self, call, dy, weights):
         return (dy * call.output.astype(call.dtype).astype(np.float32)).sum(-1, keepdims=True)
 
@@ -117,7 +121,7 @@ class Flash(Fused):
             "q": self.product(d_scores("q"), self.spread(call, call.k)) * scale,
             "k": self.gather(call, self.product(d_scores("k").swapaxes(-1, -2), call.q)) * scale,
             "v": self.gather(call, self.product(dropped.swapaxes(-1, -2), dy)),
-            **({} if call.bias is None else {"bias": d_scores("bias")}),
+            **({} if call.bias is None else {"bias": self.reduce(call, d_scores("bias"))}),
         }
 
 

@@ -67,6 +67,14 @@ class EvalStillDrops(Epilogue):
         return p
 
 
+class StridedFallbackDropsInEval(Epilogue):
+    caught_by = "fused.layouts", "wrong-value"
+
+    def fused_forward(self, operands, options, p, training):
+        strided = not operands["x"].flags.c_contiguous
+        return super().fused_forward(operands, options, p, training or strided)
+
+
 class RowIndexWrapsAt65536(Epilogue):
     caught_by = "fused.independent", "dependent"
 

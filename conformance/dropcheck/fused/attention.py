@@ -51,7 +51,10 @@ class Attention(FusedOp):
             "k": kv,
             "v": kv,
         }
-        return shapes | ({"bias": problem.shape} if problem.bias else {})
+        if problem.bias:
+            leading = {"per-head": (1, heads), "per-batch": (batch, 1)}
+            shapes["bias"] = (*leading.get(problem.bias, (batch, heads)), queries, keys)
+        return shapes
 
     def formula(self, xp: Math, problem: Problem, *operands: Any) -> Any:
         q, k, v, *bias = operands
@@ -145,7 +148,7 @@ class Attention(FusedOp):
             operands = {"k": _BOOST * one_hot, "v": first}
             read = partial(from_dq, columns.stop - columns.start)
             yield GradientProbe("q", operands, first, read, (..., columns))
-        if problem.bias and not self.constants:
+        if problem.bias in ("dense", "padded") and not self.constants:
             yield GradientProbe("bias", {"v": first}, first, lambda d, *rest: kept(d, ..., *rest))
 
     def axes(self, name: str, rank: int) -> Sequence[str]:

@@ -27,7 +27,8 @@ class Problem(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     causal: Literal["top-left", "bottom-right"] | None = None
     window: tuple[_Reach, _Reach] | None = None
     """How many keys a query sees on each side of the diagonal."""
-    bias: Literal["dense", "padded"] | None = None
+    bias: Literal["dense", "padded", "per-head", "per-batch"] | None = None
+    """The last two are broadcast, along the batch and along the heads."""
     sequences: _Reach = 0
     """How many sequences are packed along the queries and the keys, if any are."""
 

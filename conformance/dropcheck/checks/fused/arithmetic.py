@@ -144,7 +144,7 @@ def eval_mode(subject: Subject, case: FusedCall) -> Outcome:
 @check(
     "fused.p_one",
     reason="The scale 1/(1-p) is infinite there, and infinity times zero is NaN.",
-    cases=Cases(lambda budget: calls(budget, problems(budget, 0)[:9], [1.0])),
+    cases=Cases(lambda budget: calls(budget, problems(budget, 0.1), [1.0])),
     needs=[trait("accepts_p_one", True, "The target declares that it refuses p=1.")],
     follows=["values.p_one", "fused.output"],
     cost=0.3,
@@ -163,6 +163,12 @@ def _strided_cases(budget: Budget) -> Iterator[FusedCall]:
         cycle(plain[:2]), product(LAYOUTS[1:], range(VARIANTS)[::-1])
     ):
         yield replace(call, layout=layout, variant=variant)
+        # A fallback for strided operands has its own shortcuts for the modes that drop nothing.
+        if variant in (0, 3):
+            for mode in replace(call, training=False), replace(call, p=0.0), replace(call, p=1.0):
+                yield replace(mode, layout=layout, variant=variant)
+    for call in calls(budget, problems(budget, 0)[:10]):
+        yield replace(call, layout="permuted", variant=3)
     # One at a time, since a kernel may take one operand's strides for another's.
     for index, call in enumerate(plain):
         names = [*budget.adapter.fused_op.operands(call.problem), "dy"]
@@ -187,9 +193,9 @@ def _takes_strides(target: Description) -> Obstacle | None:
     reason="q, k and v are usually views of one projection, and dy is often broadcast.",
     cases=Cases(_strided_cases),
     needs=[_gets_its_own_arrays, _takes_strides],
-    weakened_by=["in_place"],
+    weakened_by=["in_place", "has_eval_mode", "accepts_p_one"],
     after="seed.repeat",
-    follows=["fused.output", "fused.gradients"],
+    follows=["fused.output", "fused.gradients", "fused.eval", "fused.p_zero", "fused.p_one"],
     cost=3,
 )
 def layouts(subject: Subject, case: FusedCall) -> Outcome:

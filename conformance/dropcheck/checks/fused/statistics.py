@@ -94,7 +94,7 @@ def _position_cases(budget: Budget) -> Iterator[FusedSample]:
     cases=Cases(_position_cases),
     weakened_by=["rate_step"],
     after="seed.repeat",
-    follows=["mask.rate", "mask.position"],
+    follows=["mask.rate", "mask.position", "fused.independent"],
     cost=4,
 )
 def positions(subject: Subject, case: FusedSample) -> Measurement:

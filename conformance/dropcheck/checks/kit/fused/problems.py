@@ -24,6 +24,8 @@ _VARIATIONS: tuple[dict[str, Any], ...] = (
     {"window": (9, 3)},
     {"sequences": 3},
     {"group": 6},
+    {"bias": "per-head"},
+    {"bias": "per-batch"},
     {"window": (70, 0)},
     {"window": (0, 33)},
     {"sequences": 7},
@@ -40,7 +42,8 @@ def problems(budget: Budget, most: float = 1.0) -> list[Problem]:
         return _admitted(budget, [*core, *more])[: _shapes_left(traits.max_shapes)]
     share = most / profile.stride**1.5
     more = [problem for problem in more if budget.rng.random() < share]
-    large = [] if most < 1 or profile.stride > 1 else large
+    if profile.stride > 1 or not most or (most < 1 and traits.fused == "attention"):
+        large = deep = []
     return _admitted(budget, [*core, *more, *large, *(deep if profile.effort > 1 else ())])
 
 
