@@ -82,6 +82,7 @@ def laid_over(fault, target):
     return adapter
 
 
+@cache
 def is_caught(fault, target, check, profile="default", seed=1):
     adapter, issues = laid_over(fault, target), framework(target)[2]
     if CHECKS[check].obstacle(examine(adapter)[1]):

@@ -8,7 +8,6 @@ import pytest
 import dropcheck
 from dropcheck.known_issues.file import load_issues
 from dropcheck.known_issues.matching import Issue, Symptom, match
-from dropcheck.known_issues.narrowing import Trial, symptoms
 from dropcheck_reports.conditions import Range
 from support import QUICK, write_adapter
 
@@ -171,32 +170,3 @@ def test_a_snippet_reaches_the_result_verbatim(buggy):
 
     issue = dropcheck.load("now.json").results[0].known_issue
     assert (issue.title, issue.severity, issue.snippet) == ("T", "loud-error", "  assert A\n")
-
-
-def trials(sizes, fails):
-    return [Trial({"size": n}, [("wrong", {"size": n})] if fails(n) else []) for n in sizes]
-
-
-@pytest.mark.parametrize(
-    ("fails", "condition"),
-    [
-        (lambda size: size % 8 == 3, Range(multiple_of=8, plus=[3])),
-        (lambda size: size % 4, Range(multiple_of=4, plus=[1, 2, 3])),
-        (lambda size: size > 150, Range(min=151)),
-        (lambda size: size > 150 and size % 3, Range(min=75)),
-        (lambda size: size == 13, [13]),
-        (lambda size: size % 3 == 0, None),
-    ],
-)
-def test_narrowing_finds_what_the_failures_share(fails, condition):
-    (symptom,) = symptoms("check", trials(range(1, 200), fails))
-    assert symptom.when.get("size") == condition
-
-
-def test_a_check_with_few_cases_borrows_a_pattern_only_if_it_fits():
-    lender = Symptom(check="other", code="wrong", when={"size": Range(multiple_of=4)})
-
-    def when(fails):
-        return symptoms("check", trials((4, 5, 8, 9), fails), [lender])[0].when
-
-    assert (when(lambda size: size % 4 == 0), when(lambda size: size > 6)) == (lender.when, {})

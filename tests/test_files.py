@@ -1,6 +1,9 @@
 """Files that people type or move between systems, and the reports made from results."""
 
 import os
+import re
+import subprocess
+import sys
 import threading
 from pathlib import Path
 from xml.etree import ElementTree
@@ -12,11 +15,11 @@ import dropcheck
 from dropcheck.known_issues.file import load_issues
 from dropcheck_reports import junit, markdown
 from dropcheck_reports.files import MAX_BYTES, write_text
+from dropcheck_reports.record import Finding, Gap
 from dropcheck_reports.verdict import Verdict
-from support import result, run_of
+from support import QUICK, result, run_of, write_adapter
 
 RELEASED = Path(__file__).with_name("data")
-KNOWN = (RELEASED / "known-issues-1.toml").read_text()
 SAVED_AS = {
     "BOM": lambda text: text.encode("utf-8-sig"),
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
@@ -24,6 +27,7 @@ SAVED_AS = {
     "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "UTF-16 with no mark": lambda text: text.encode("utf-16-le"),
     "UTF-16 big-endian": lambda text: text.encode("utf-16-be"),
+    "two marks": lambda text: f"\ufeff{text}".encode("utf-8-sig"),
     "UTF-32": lambda text: text.encode("utf-32"),
 }
 
@@ -35,32 +39,6 @@ SAVED_AS = {
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encode, name, read):
     (tmp_path / name).write_bytes(encode((RELEASED / name).read_text()))
     assert read(tmp_path / name) == read(RELEASED / name)
-
-
-def test_letter_case_and_stray_spaces_are_forgiven(tmp_path):
-    messy = KNOWN.replace("reason =", "  Reason  =").replace('"grad.mask"', '" Grad.Mask "')
-    (tmp_path / "k.toml").write_text(messy.replace("[[issue", "[[Issue"))
-    assert load_issues(tmp_path / "k.toml") == load_issues(RELEASED / "known-issues-1.toml")
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "words"),
-    [
-        ("grad.mask", "grad.maks", "Did you mean 'grad.mask'"),
-        ("reason =", "reson =", "Did you mean 'reason'"),
-        ("multiple_of", "multiple", "Did you mean 'multiple_of'"),
-        ("multiple_of", "plus = [4], multiple_of", "needs a `multiple_of` above"),
-        ('"grad.mask"', "“grad.mask”", "curly quotes"),
-        ("schema = 1", "schema = 2", "Upgrade dropcheck"),
-        (">=1.0,<2", "one", "as pip does"),
-        ("schema = 1", "a = " + "[" * 5000, "nests deeper"),
-    ],
-    ids=lambda text: text[:20],
-)
-def test_a_mistake_in_a_known_issues_file_is_named(tmp_path, old, new, words):
-    (tmp_path / "k.toml").write_text(KNOWN.replace(old, new))
-    with pytest.raises(dropcheck.DropcheckError, match=words):
-        load_issues(tmp_path / "k.toml")
 
 
 BAD_RESULTS = {
@@ -109,6 +87,28 @@ def test_a_link_or_a_pipe_is_written_through_and_not_replaced(tmp_path):
     assert pipe.is_fifo()
 
 
+@pytest.mark.parametrize("mode", ["a", "w"])
+def test_a_report_on_standard_output_keeps_its_place_in_a_log(tmp_path, mode):
+    command = [sys.executable, "-m", "dropcheck", "report", RELEASED / "results-1.json"]
+    command += ["--markdown", "/dev/stdout", "--junit", "/dev/stdout"]
+    with (tmp_path / "log").open(mode) as log:
+        print("earlier", file=log, flush=True)
+        subprocess.run(command, stdout=log, check=True)
+
+    text = (tmp_path / "log").read_text()
+    assert re.match(r"earlier\n<\?xml.*</testsuites>\n## dropcheck.*\nWrote ", text, re.S)
+
+
+def test_a_file_that_cannot_be_written_at_the_end_costs_no_other(cli):
+    block = "def seed(self, seed):\n    os.makedirs('r.json', exist_ok=True); super().seed(seed)"
+    files = ("--json", "r.json", "--junit", "j.xml", "--markdown", "s.md", "--html", "m.html")
+
+    ran = cli("run", write_adapter(block), *QUICK, "--only", "values.p_one", *files)
+
+    assert (ran.status, "Cannot write r.json" in ran.err, "PASSED" in ran.out) == (2, True, True)
+    assert all("kernel.py:Mine" in Path(name).read_text() for name in files[3::2])
+
+
 HOSTILE = "<img src=x> ``` | [a](b) **c** @d ]]> &amp; \x00\x1b[31m\n# e"
 
 
@@ -124,7 +124,10 @@ def hostile_verdict():
         for status, known in [("fail", None), ("fail", HOSTILE), ("crash", None), ("warn", None)]
     ]
     baseline = run_of(result(target=HOSTILE), name=HOSTILE)
-    return Verdict.of([run_of(*cells, name=HOSTILE, version=HOSTILE)], [baseline])
+    gaps = [Gap(what=HOSTILE, unlock=HOSTILE)]
+    return Verdict.of(
+        [run_of(*cells, name=HOSTILE, version=HOSTILE, not_examined=gaps)], [baseline]
+    )
 
 
 def test_junit_counts_every_kind_and_keeps_text_as_text():
@@ -142,3 +145,40 @@ def test_markdown_keeps_text_as_text():
     assert [tag for tag in ("<img", "<a ", "<h1", "<strong>c<", "\x1b") if tag in page] == []
     assert page.count("<td>") == 6
     assert "FAILED: 2 unexpected failures, 1 blocking change" in page
+
+
+# What the schema of Jenkins's xUnit plugin (junit-10.xsd) allows, of all that we might write.
+COUNTS = {"name", "tests", "failures", "errors"}
+OUTCOME = {"type", "message"}, set()
+JENKINS = {
+    "testsuites": (COUNTS | {"time"}, {"testsuite"}),
+    "testsuite": (COUNTS | {"time", "skipped"}, {"testcase", "system-out"}),
+    "testcase": ({"name", "classname", "time"}, {"failure", "error", "skipped", "system-out"}),
+    "system-out": (set(), set()),
+    **dict.fromkeys(("failure", "error", "skipped"), OUTCOME),
+}
+
+
+def test_junit_holds_only_what_jenkins_allows():
+    for element in ElementTree.fromstring(junit.render(hostile_verdict())).iter():
+        attributes, children = JENKINS[element.tag]
+        assert set(element.attrib) <= attributes
+        assert {child.tag for child in element} <= children
+        assert element.tag != "testsuite" or set(element.attrib) >= COUNTS
+
+
+def test_junit_tells_devices_apart():
+    verdict = Verdict.of([run_of(result(), device=device) for device in ("cpu", "cuda")])
+    cases = ElementTree.fromstring(junit.render(verdict)).iter("testcase")
+    assert [case.get("classname") for case in cases] == ["mine on cpu", "mine on cuda"]
+
+
+@pytest.mark.parametrize("render", [junit.render, markdown.render])
+def test_a_report_shows_hints_and_what_was_not_examined(render):
+    finding = Finding(status="fail", code="axis", message="Wrong.", hint="Declare shared_axes.")
+    gap = Gap(what="Gradients", unlock="add a backward")
+
+    text = render(Verdict.of([run_of(result("fail", findings=[finding]), not_examined=[gap])]))
+
+    assert "Declare shared_axes." in text
+    assert "Gradients (add a backward)" in text

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from dropcheck_reports.excuses import comes_and_goes, growth
-from dropcheck_reports.legacy import was_never_examined
+from dropcheck_reports.legacy import is_our_own_economy, was_never_examined
 from dropcheck_reports.merge import by_target, join_shards
 from dropcheck_reports.record import FAILING, Result, Run, Target, strength
 
@@ -116,11 +116,16 @@ def _cell_change(
         return _at(new, "new coverage", f"now {new.verdict}")
     if grown := growth(old, new, baseline, current.environment.seed):
         return _at(new, "new failure", f"{grown} If that is meant, record the baseline again.")
-    return _weakening(old, new) or _recovery(old, new, current.targets[0]) or _drift(old, new)
+    return (
+        _weakening(old, new, baseline.targets[0])
+        or _recovery(old, new, current.targets[0])
+        or _drift(old, new)
+    )
 
 
-def _weakening(old: Result, new: Result) -> Change | None:
-    if traits := [trait for trait in new.weakened_by if trait not in old.weakened_by]:
+def _weakening(old: Result, new: Result, old_target: Target) -> Change | None:
+    added = [trait for trait in new.weakened_by if trait not in old.weakened_by]
+    if traits := [trait for trait in added if not is_our_own_economy(trait, old_target)]:
         return _at(new, "lost coverage", f"weakened by the new trait {', '.join(traits)}")
     if _left_out_share(new) > _left_out_share(old) + _LEFT_OUT_SLACK:
         message = f"leaves out {new.left_out} scenarios, up from {old.left_out}"

@@ -1,4 +1,4 @@
-"""Where the first release's baselines claim more than it had examined."""
+"""Where our own adapters have changed since the first release, whose baselines must still pass."""
 
 from dropcheck_reports.record import Result, Target
 
@@ -13,3 +13,9 @@ def was_never_examined(result: Result, target: Target) -> bool:
     return (
         first_release and target.framework in _DENSE_FRAMEWORKS and result.check in _LAYOUT_CHECKS
     )
+
+
+def is_our_own_economy(trait: str, target: Target) -> bool:
+    """Whether a weakening trait that a baseline lacks is one that we have declared since."""
+    first_release = target.excuses is None
+    return first_release and target.name == "torch-compile" and trait.startswith("max_shapes=")

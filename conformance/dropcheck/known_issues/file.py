@@ -5,16 +5,18 @@ import tomllib
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from dropcheck.checks import CHECKS
+from dropcheck.known_issues.codes import likely_meant
 from dropcheck.known_issues.matching import Issue, Symptom
 from dropcheck_reports.conditions import Range
 from dropcheck_reports.errors import FileError, suggest
 from dropcheck_reports.files import MAX_DEPTH, read_text, refuse_deep_nesting, too_deep, write_text
+from dropcheck_reports.record import Severity
 from dropcheck_reports.storage import require_schema
 
 SCHEMA = 1
@@ -98,7 +100,7 @@ def _tidy(node: Any, path: Path, key: str = "") -> Any:
     if isinstance(node, list):
         return [_tidy(item, path) for item in node]
     if isinstance(node, str) and key != "snippet":
-        return node.strip().lower() if key == "check" else node.strip()
+        return node.strip().lower() if key in ("check", "severity") else node.strip()
     return node
 
 
@@ -115,6 +117,10 @@ def _validate(issue: Issue, path: Path) -> None:
         if symptom.check not in CHECKS:
             hint = suggest(symptom.check, CHECKS, "`dropcheck list` shows the checks.")
             raise FileError(f"{where}: there is no check {symptom.check!r}.", hint)
+        if meant := likely_meant(symptom.code):
+            raise FileError(
+                f"{where}: no failure has the code {symptom.code!r}.", f"Did you mean {meant!r}?"
+            )
 
 
 def _syntax_hint(text: str) -> str:
@@ -124,6 +130,8 @@ def _syntax_hint(text: str) -> str:
 
 
 def _key_hint(error: msgspec.ValidationError) -> str:
+    if str(error).endswith(".severity`"):
+        return f"Choose from: {', '.join(get_args(Severity))}."
     unknown = re.search(r"unknown field `(.*?)`", str(error))
     keys = [key for kind in (_File, Issue, Symptom, Range) for key in kind.__struct_fields__]
     return suggest(unknown[1], set(keys) - {unknown[1]}, _FORMAT) if unknown else _FORMAT

@@ -103,7 +103,14 @@ class Runners:
 _RUNNERS = pytest.StashKey[Runners]()
 
 
-def judge(request: pytest.FixtureRequest, target: str, check: Check, **settings: Any) -> None:
+def judge(
+    request: pytest.FixtureRequest,
+    target: str,
+    check: Check,
+    *,
+    main_dtype_only: bool = False,
+    **settings: Any,
+) -> None:
     """Run one check in each of the target's dtypes, and pass, fail, xfail or skip."""
     stash = request.config.stash
     if _RUNNERS not in stash:
@@ -113,7 +120,10 @@ def judge(request: pytest.FixtureRequest, target: str, check: Check, **settings:
         record_not_run(request, target, runner.message, refused=True)
         _fail(str(runner))
     started = now()
-    results = [runner.result(check, dtype) for dtype in runner.dtypes(check)]
+    dtypes = runner.dtypes(check)
+    if main_dtype_only:
+        dtypes = [dtype for dtype in dtypes if dtype in (None, runner.description.main_dtype)]
+    results = [runner.result(check, dtype) for dtype in dtypes]
     if runner.obstacle(check) is None and any(r.status == "unsupported" for r in results):
         # A failed premise with no item of its own would only make this one skip.
         selected = _checks_beside(request.node)
