@@ -1,10 +1,10 @@
 """torch's own attention, and the two epilogues as a model writes them."""
 
-import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from dropcheck_adapters.torch.attention_backends import attend
 from dropcheck_adapters.torch.fused import (
     wrap_attention,
     wrap_bias_dropout_add,
@@ -13,15 +13,9 @@ from dropcheck_adapters.torch.fused import (
 
 
 def _sdpa(q: Tensor, k: Tensor, v: Tensor, p: float, causal: bool, bias: Tensor | None) -> Tensor:
-    if causal and bias is not None:
-        # torch takes one or the other.
-        later = torch.ones(bias.shape[-2:], dtype=torch.bool, device=bias.device).triu(1)
-        causal, bias = False, bias.masked_fill(later, -torch.inf)
     # Left to choose, torch changes back end with dtype, shape and p. The others have own targets.
     with sdpa_kernel(SDPBackend.MATH):
-        return functional.scaled_dot_product_attention(
-            q, k, v, bias, p, causal, enable_gqa=k.shape[1] != q.shape[1]
-        )
+        return attend(q, k, v, p, causal, bias)
 
 
 def _bias_dropout_add(
