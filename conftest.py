@@ -14,6 +14,9 @@ def pytest_addoption(parser):
         help="a target, or several with commas between them (default: reference)",
     )
     parser.addoption(
+        "--main-dtype", action="store_true", help="judge each target in its main dtype only"
+    )
+    parser.addoption(
         "--wheels-for",
         metavar="MARKER",
         help="where the framework has a working wheel; elsewhere its targets show as not run",
@@ -43,6 +46,6 @@ def conform(request, target):
             reason = f"The framework has no working wheel for this platform; it needs {wheels}."
             record_not_run(request, target, reason)
             pytest.skip(reason)
-        judge(request, target, check)
+        judge(request, target, check, main_dtype_only=request.config.getoption("main_dtype"))
 
     return run

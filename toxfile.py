@@ -77,11 +77,12 @@ def judging(environment, targets, matrix, extra):
             groups[target["profile"], wheels].append(name)
     for (profile, wheels), names in groups.items():
         results = f"build/results/{names[0]}.json"
-        yield [
-            *("pytest", "-q", "conformance", f"--target={','.join(names)}"),
-            f"--dropcheck-profile={profile if matrix else 'quick'}",
-            *(f"--wheels-for={wheels}", f"--dropcheck-json={results}", *extra),
-        ]
+        suite = ["pytest", "-q", "conformance", f"--target={','.join(names)}"]
+        suite += [f"--wheels-for={wheels}", f"--dropcheck-json={results}"]
+        suite += [f"--dropcheck-profile={profile if matrix else 'quick'}"]
+        # Outside the matrix, each target is judged one step more lightly.
+        suite += ["--main-dtype"] if profile == "quick" and not matrix else []
+        yield [*suite, *extra]
         # Further arguments may select fewer checks.
         if not extra:
             yield ["python", ".ci/coverage_gate.py", "check", results]

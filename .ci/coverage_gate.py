@@ -13,6 +13,7 @@ import textwrap
 import tomllib
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 import tomlkit
 
@@ -25,14 +26,27 @@ Cells = set[tuple[str, str]]
 """Each is a check and a dtype, which is empty for a check that runs only once."""
 
 
-def judged(results: Path) -> dict[str, Cells]:
-    runs = [load(path) for path in (results.glob("*.json") if results.is_dir() else [results])]
-    cells = defaultdict(set)
-    for result in (result for run in runs for result in run.results):
-        if result.status != "unsupported":
-            cells[result.target].add((result.check, result.dtype or ""))
-    ran = {result.target for run in runs for result in run.results}
-    return {target: cells[target] for target in ran}
+class Coverage(NamedTuple):
+    """What one run says of a target."""
+
+    judged: Cells
+    untried: set[str]
+    """The dtypes that the target declares and the run was told to skip."""
+
+    def updating(self, before: Cells) -> Cells:
+        return self.judged | {(check, dtype) for check, dtype in before if dtype in self.untried}
+
+
+def coverage(results: Path) -> dict[str, Coverage]:
+    found = {}
+    for run in map(load, results.glob("*.json") if results.is_dir() else [results]):
+        for target in run.targets:
+            if cells := [result for result in run.results if result.target == target.name]:
+                found[target.name] = Coverage(
+                    {(c.check, c.dtype or "") for c in cells if c.status != "unsupported"},
+                    set(target.dtypes).difference(cell.dtype for cell in cells),
+                )
+    return found
 
 
 def read(path: Path) -> dict:
@@ -62,26 +76,27 @@ def grouped(cells: Cells) -> list[dict]:
     ]
 
 
-def record(now: dict[str, Cells], folder: Path, targets: list[str]) -> None:
-    cells = recorded(folder) | now
+def record(now: dict[str, Coverage], folder: Path, targets: list[str]) -> None:
+    cells = recorded(folder)
+    cells |= {name: seen.updating(cells.get(name, set())) for name, seen in now.items()}
     groups = {target: grouped(cells[target]) for target in targets if target in cells}
     text = HEADER + tomlkit.dumps(groups)
     (folder / "coverage.toml").write_text(text, encoding="utf-8")
 
 
-def losses(now: dict[str, Cells], folder: Path, targets: list[str]) -> list[str]:
+def losses(now: dict[str, Coverage], folder: Path, targets: list[str]) -> list[str]:
     before, found = recorded(folder), []
     for target in (target for target in targets if target in now):
         if target not in before:
             found.append(f"{target} has no recorded coverage.")
-        elif lost := sorted(before[target] - now[target]):
+        elif lost := sorted(before[target] - now[target].updating(before[target])):
             labels = (f"{check} [{dtype}]" if dtype else check for check, dtype in lost)
             found.append(f"{target} is no longer judged by {', '.join(labels)}.")
     return found
 
 
 def main(action: str, results: Path, adapters: Path = ADAPTERS) -> str | None:
-    now, problems = judged(results), []
+    now, problems = coverage(results), []
     for manifest in sorted(adapters.glob("*/framework.toml")):
         targets = [name for name, t in read(manifest)["target"].items() if "environment" in t]
         if action == "check":

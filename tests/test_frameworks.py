@@ -114,8 +114,8 @@ def test_the_coverage_gate_notices_a_cell_that_is_no_longer_judged(tmp_path):
     (tmp_path / "mine" / manifest.FILE).write_text('[target.mine]\nenvironment = "mine"')
     once, half = result(check="graph.live", dtype=None), result(dtype="float16")
 
-    def outcome(action, *cells):
-        save(run_of(*cells), results)
+    def outcome(action, *cells, **target):
+        save(run_of(*cells, **target), results)
         return gate(action, results, tmp_path)
 
     assert "mine has no recorded coverage" in outcome("check", once)
@@ -123,3 +123,7 @@ def test_the_coverage_gate_notices_a_cell_that_is_no_longer_judged(tmp_path):
     assert outcome("check", once, half, result("fail"), result(check="mask.rate")) is None
     assert "by grad.mask [float32]." in outcome("check", once, half, result("unsupported"))
     assert "by grad.mask [float16], graph.live." in outcome("check", result())
+    # A run in one dtype neither fails nor forgets the others.
+    for action in "check", "record":
+        assert outcome(action, once, result(), dtypes=["float32", "float16"]) is None
+    assert "by grad.mask [float16]." in outcome("check", once, result())

@@ -1,9 +1,11 @@
 """An adapter around any Paddle function f(x, p, training)."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import paddle
 
 from dropcheck.adapter import DTYPES, Array, SetupError, Timed
@@ -31,9 +33,12 @@ class PaddleAdapter:
         except (ValueError, RuntimeError, OSError) as error:
             raise SetupError(
                 f"Paddle cannot use the device {device!r}: {str(error).strip()[:200]}",
-                "Install paddlepaddle-gpu on a machine with a GPU, or leave out --device.",
+                "On a machine with a GPU, install paddlepaddle-gpu 3 by the guide at "
+                "https://www.paddlepaddle.org.cn/en/install/quick, since a plain pip install "
+                "gives an old release. Or leave out --device.",
             ) from None
-        self.traits["device"], self._on_gpu = device, True
+        self._on_gpu = device != "cpu"
+        self.traits |= {"device": device, "dense_copies": self._on_gpu}
 
     def seed(self, seed: int) -> None:
         paddle.seed(seed)
@@ -66,7 +71,11 @@ class PaddleAdapter:
     def prepare_benchmark(self, x: Array, p: float) -> tuple[Timed, Timed, str]:
         leaf, y = self.forward(x, p, True)[1]
         dy = paddle.ones_like(leaf)
-        wait = paddle.device.synchronize if self._on_gpu else lambda: None
+        wait = (
+            partial(paddle.device.synchronize, paddle.get_device())
+            if self._on_gpu
+            else lambda: None
+        )
         return (
             lambda: (self.function(leaf, p, True), wait()),
             lambda: (paddle.grad(y, leaf, dy, retain_graph=True), wait()),
@@ -83,6 +92,8 @@ class PaddleAdapter:
 
 
 def _array(tensor: paddle.Tensor) -> Array:
-    array: Array = tensor.numpy()
-    # Paddle hands bfloat16 over as uint16.
-    return array.view(_BFLOAT16) if tensor.dtype == paddle.bfloat16 else array
+    """On the CPU, an array on the tensor's own memory, so that a returned input shows as one."""
+    host = tensor.detach().cpu()
+    if host.dtype == paddle.bfloat16:
+        return np.from_dlpack(host.view("float16")).view(_BFLOAT16)
+    return np.from_dlpack(host)

@@ -62,6 +62,14 @@ class Axis(PaddleAdapter):
         )
 
 
+class Alpha(PaddleAdapter):
+    def __init__(self) -> None:
+        super().__init__(functional.alpha_dropout, scaling="alpha")
+
+    def create_layer(self, p: float) -> Layer:
+        return Layer(self, paddle.nn.AlphaDropout(p))
+
+
 class Recompute(PaddleAdapter):
     """The backward recomputes the forward, mask included."""
 

@@ -1,5 +1,8 @@
 """torch's own dropout, in the places where it lives."""
 
+from functools import cache
+from pathlib import Path
+
 import torch
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
@@ -69,6 +72,14 @@ class Checkpoint(TorchAdapter):
         )
 
 
+class Alpha(TorchAdapter):
+    def __init__(self) -> None:
+        super().__init__(functional.alpha_dropout, scaling="alpha", thread_safe=True)
+
+    def create_layer(self, p: float) -> Layer:
+        return Layer(self, torch.nn.AlphaDropout(p))
+
+
 class Compiled(TorchAdapter):
     """Inductor's generated kernels. Each p, dtype, rank and layout costs a compilation."""
 
@@ -83,9 +94,42 @@ class Compiled(TorchAdapter):
         torch._dynamo.config.fail_on_recompile_limit_hit = True
         # Compiled backwards free their inputs unless told that the graph will be retained.
         torch._functorch.config.donated_buffer = False
-        compiled = torch.compile(_dropout, dynamic=True, fullgraph=True)
-        super().__init__(compiled, ranks=(1,), layouts=("contiguous",), p_values=(0.3, 0.7))
+        super().__init__(
+            torch.compile(_transposed_dropout, dynamic=True, fullgraph=True),
+            max_shapes=6,
+            layouts=("contiguous",),
+            p_values=(0.3, 0.7),
+            economies=("dtypes", "max_shapes", "layouts", "p_values"),
+        )
 
 
-def _dropout(x: torch.Tensor, p: float, training: bool) -> torch.Tensor:
-    return functional.dropout(x, p, training)
+def _transposed_dropout(x: torch.Tensor, p: float, training: bool) -> torch.Tensor:
+    """Inductor fuses the transposes, so the mask's index and the memory's are not the same."""
+    return functional.dropout(x.transpose(0, -1), p, training).transpose(0, -1)
+
+
+class Exported(TorchAdapter):
+    """An exported program as a back end with no dropout op gets it. Each p costs an export."""
+
+    known_issues = Path(__file__).with_name("known_issues.toml")
+
+    def __init__(self) -> None:
+        super().__init__(
+            lambda x, p, training: _exported(x.dtype, self.device, p, training)(x),
+            ranks=(2,),
+            p_values=(0.1, 0.5),
+            economies=("ranks", "p_values"),
+        )
+
+
+@cache
+def _exported(dtype: torch.dtype, device: str, p: float, training: bool) -> torch.nn.Module:
+    from torch._decomp import get_decompositions
+
+    example = torch.ones(4, 5, dtype=dtype, device=device)
+    lengths = [torch.export.Dim(name, min=0) for name in ("rows", "columns")]
+    module = torch.nn.Dropout(p).train(training)
+    program = torch.export.export(module, (example,), dynamic_shapes=(lengths,))
+    table = torch.export.default_decompositions()
+    table.update(get_decompositions([torch.ops.aten.native_dropout.default]))
+    return program.run_decompositions(table).module()
