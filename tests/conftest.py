@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 from dropcheck.cli import main
-from dropcheck.cli.common import STOP_SIGNALS
+from dropcheck.cli.endings import STOP_SIGNALS
 
 
 @dataclass

@@ -5,10 +5,12 @@ from pathlib import Path
 import pytest
 
 import dropcheck
+from dropcheck.adapter.description import Description
+from dropcheck.adapter.traits import Traits
 from dropcheck.checks import CHECKS
 from dropcheck.dtypes import DTYPES
 from dropcheck.known_issues.matching import Issue, Symptom
-from dropcheck.runner.gaps import with_gaps
+from dropcheck.runner.gaps import gaps_of_adapter, with_gaps
 from dropcheck_reports.folding import Folder
 from dropcheck_reports.record import Target
 from support import QUICK, cells, judge, result, write_adapter
@@ -141,6 +143,12 @@ def test_a_full_run_has_only_the_gaps_that_its_cells_show():
     assert excused.what.startswith("mask.rate, where a known issue excused every case")
     assert "ranks=[2]" in weakened.what
     assert left_out.what == "3 cases that the target cannot take: Rows are too long"
+
+
+def test_the_features_that_an_attention_kernel_does_not_declare_are_a_gap():
+    traits = Traits(fused="attention", features=("causal", "constant_bias", "window"))
+    (gap,) = gaps_of_adapter(Description(("float32",), (), traits))
+    assert gap.what == "Attention with gqa, varlen"
 
 
 @pytest.mark.parametrize("wholly", [False, True])

@@ -6,9 +6,8 @@ import pytest
 import zoo.grad
 import zoo.mask
 from dropcheck.known_issues.matching import Issue, Symptom
-from dropcheck.worker.survey import survey
 from dropcheck_reports.conditions import Range
-from support import judge, search_of
+from support import judge
 from zoo.base import Framework, Kernel
 
 
@@ -110,37 +109,6 @@ def test_a_known_issue_excuses_only_its_versions(version, excused):
 
     assert bool(result.findings[0].known_issue) == excused
     assert excused or "only in versions >=1,<2" in result.notes[0]
-
-
-def skips_the_mask_at(*remainders):
-    class TailBug(Kernel):
-        def gradient(self, dy, keep, p):
-            return super().gradient(dy, keep | (dy.size % 8 in remainders), p)
-
-    return TailBug
-
-
-@pytest.mark.parametrize(
-    ("kernel", "check", "when"),
-    [
-        (skips_the_mask_at(3), "grad.mask", {"size": Range(multiple_of=8, plus=[3])}),
-        (
-            skips_the_mask_at(1, 2, 3, 5, 6, 7),
-            "grad.mask",
-            {"size": Range(multiple_of=4, plus=[1, 2, 3])},
-        ),
-        (zoo.grad.VectorPathSkipsTheMask, "grad.mask", {"size": Range(multiple_of=4)}),
-        (zoo.grad.GradientAtPOneIsNan, "grad.boundaries", {"p": 1.0}),
-        (zoo.grad.BroadcastGradientIsAScalar, "grad.layouts", {"dy_layout": "broadcast"}),
-        (zoo.grad.MaskReadOffTheOutput, "grad.zeros", {}),
-    ],
-)
-def test_a_survey_learns_what_a_failure_is_tied_to(kernel, check, when):
-    with np.errstate(all="ignore"):
-        (symptom,) = survey(search_of(kernel(), check, profile="default"))
-
-    assert when.items() <= symptom.when.items()
-    assert set(symptom.when) - set(when) <= {"training"}
 
 
 @pytest.mark.parametrize(("cores", "status"), [(0, "error"), (1, "unsupported"), (2, "pass")])

@@ -5,20 +5,41 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from dropcheck.adapter.description import Description
 from dropcheck.checks import CHECKS, FAMILIES
 from dropcheck.dtypes import DTYPES
+from dropcheck.fused.attention import FEATURES
 from dropcheck.worker.ledger import reasons_for_leaving_out
 from dropcheck_reports.record import Gap, Result, Target
 from dropcheck_reports.text import plural, some_of
 
-_WHAT_HOOKS_SHOW = {
-    "backward": "Gradients",
-    "returned_mask": "The mask that the op returns",
-    "get_rng_state": "Saving and restoring the generator",
-    "draw_global": "The effect on the framework's other random numbers",
-    "create_layer": "Stateful layers",
-    "set_threads": "Other thread counts",
+_WHAT_IT_UNLOCKS = {
+    "`backward`": "Gradients",
+    "`returned_mask`": "The mask that the op returns",
+    "`get_rng_state`": "Saving and restoring the generator",
+    "`draw_global`": "The effect on the framework's other random numbers",
+    "`create_layer`": "Stateful layers",
+    "`set_threads`": "Other thread counts",
+    "`thread_safe`": "Calls from several threads at once",
+    "--huge": "A tensor past 2^31 elements",
 }
+_ALTERNATIVES = {"bias", "constant_bias"}, {"causal", "causal_bottom_right"}
+"""Features of which a kernel has one or the other."""
+
+
+def gaps_of_adapter(description: Description) -> list[Gap]:
+    """Those that no cell would show. A target starts with them, and `with_gaps` adds the rest."""
+    gaps = [
+        Gap(what=f"The adapter's `{found}`, a likely typo", unlock=f"name it `{meant}`")
+        for found, meant in description.typos.items()
+    ]
+    declared = set(description.traits.features)
+    covered = declared.union(*(choice for choice in _ALTERNATIVES if choice & declared))
+    others = [feature for feature in FEATURES if feature not in covered]
+    if description.traits.fused == "attention" and others:
+        what = f"Attention with {', '.join(others)}"
+        gaps.append(Gap(what=what, unlock="list in `features` those that the kernel has"))
+    return gaps
 
 
 def with_gaps(target: Target, results: Iterable[Result], elsewhere: Collection[str] = ()) -> Target:
@@ -42,7 +63,7 @@ def _locked(results: Sequence[Result]) -> Iterator[Gap]:
         if result.status == "unsupported" and result.unlock:
             by_unlock[result.unlock].append(result)
     for unlock, locked in by_unlock.items():
-        subject = next((w for hook, w in _WHAT_HOOKS_SHOW.items() if f"`{hook}`" in unlock), "")
+        subject = next((words for key, words in _WHAT_IT_UNLOCKS.items() if key in unlock), "")
         yield Gap(
             what=f"{subject} ({_names(locked)})" if subject else _names(locked), unlock=unlock
         )
@@ -79,7 +100,10 @@ def _lighter_run(target: Target, covered: Collection[str]) -> Iterator[Gap]:
     families = {family.name for family in FAMILIES if family.entry_hook in target.hooks}
     relevant = [check.id for check in CHECKS.values() if check.summary().family in families]
     if absent := [check for check in relevant if check not in covered]:
-        yield Gap(what=f"{plural(len(absent), 'check')} that did not run", unlock="run them all")
+        yield Gap(
+            what=f"{plural(len(absent), 'check')} that did not run",
+            unlock="select all, and let the run end",
+        )
     if target.profile == "quick":
         yield Gap(what="Large tensors and faint biases", unlock="use the default profile")
 

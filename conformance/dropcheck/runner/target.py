@@ -17,12 +17,13 @@ from dropcheck.errors import SetupError
 from dropcheck.known_issues import matching
 from dropcheck.known_issues.file import load_issues
 from dropcheck.runner.deaths import Deaths
+from dropcheck.runner.gaps import gaps_of_adapter
 from dropcheck.runner.options import Options
 from dropcheck.runner.pool import Pool
 from dropcheck.runner.process import DEFAULT_TIMEOUT, Died
 from dropcheck.worker.ledger import Ledger
 from dropcheck.worker.messages import Cell, Judged, Load, Request, TimedNewShapes, TimeNewShapes
-from dropcheck_reports.record import FAILING, Finding, Gap, Result, Target
+from dropcheck_reports.record import FAILING, Finding, Result, Target
 
 R = TypeVar("R")
 _Key = tuple[str, str | None]
@@ -155,10 +156,7 @@ class Runner:
             traits=traits.declared(),
             description=traits.description or description_of(name),
             economies=list(traits.economies),
-            not_examined=[
-                Gap(what=f"The adapter's `{found}`, a likely typo", unlock=f"name it `{meant}`")
-                for found, meant in description.typos.items()
-            ],
+            not_examined=gaps_of_adapter(description),
         )
 
     def _unsupported(self, check: Check, dtype: str | None) -> Result | None:

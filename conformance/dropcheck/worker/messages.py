@@ -48,13 +48,9 @@ class Cell(_Message, frozen=True):
     """The command that replays a case of this cell, up to `--case`. Empty if there is none."""
 
 
-class Survey(_Message, frozen=True):
-    """Try all of a cell's cases, and describe those that fail."""
-
-    cell: Cell
-
-
 class ListCases(_Message, frozen=True):
+    """Name all of a cell's cases, and run none."""
+
     cell: Cell
 
 
@@ -94,10 +90,6 @@ class Judged(_Message, frozen=True):
     result: Result
 
 
-class Surveyed(_Message, frozen=True):
-    symptoms: list[Symptom]
-
-
 class Listed(_Message, frozen=True):
     cases: list[dict[str, Any]]
 
@@ -118,16 +110,5 @@ class TimedNewShapes(_Message, frozen=True):
     seconds: float
 
 
-Request = Load | Cell | Survey | ListCases | TryCase | Digest | Bench | TimeNewShapes
-Reply = (
-    Loaded
-    | Refused
-    | Judged
-    | Surveyed
-    | Listed
-    | Tried
-    | Digests
-    | Measured
-    | TimedNewShapes
-    | Digest
-)
+Request = Load | Cell | ListCases | TryCase | Digest | Bench | TimeNewShapes
+Reply = Loaded | Refused | Judged | Listed | Tried | Digests | Measured | TimedNewShapes | Digest

@@ -39,7 +39,7 @@ class Search:
         profile = profile_for(cell.profile, subject.description, subject.dtype.name, cell.check)
         # A cell's cases depend on the run's seed and on nothing else that the run selects.
         rng = private_rng(cell.seed, zlib.crc32(f"{cell.check} {cell.dtype}".encode()))
-        self.budget = Budget(profile, subject.traits, rng, subject.adapter)
+        self.budget = Budget(profile, subject.traits, rng, subject.adapter, cell.seed)
 
     def run(self) -> Result:
         started = time.perf_counter()

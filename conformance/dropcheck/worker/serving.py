@@ -23,7 +23,7 @@ from dropcheck.errors import SetupError
 from dropcheck.inputs.cases import Call, Case
 from dropcheck.worker import messages
 from dropcheck.worker.search import Search
-from dropcheck.worker.survey import list_cases, survey, try_case
+from dropcheck.worker.survey import list_cases, try_case
 from dropcheck.worker.timing import time_new_shapes, time_target
 from dropcheck_reports.errors import DropcheckError
 from dropcheck_reports.text import printable
@@ -45,8 +45,6 @@ class Worker:
                 return self._load(request)
             case messages.Cell():
                 return messages.Judged(self._search(request).run())
-            case messages.Survey():
-                return messages.Surveyed(survey(self._search(request.cell)))
             case messages.ListCases():
                 return messages.Listed(list_cases(self._search(request.cell)))
             case messages.TryCase():
