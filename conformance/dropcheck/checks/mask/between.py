@@ -78,7 +78,7 @@ def _without_copies(subject: Subject, case: Stream, rows: Mask) -> Mask:
     reason="A generator that is reseeded, or advanced too little, trains on the same sub-network.",
     cases=Cases(_call_regimes, streams(1 << 17, fewest=4)),
     smoke=1,
-    cost=0.5,
+    cost=0.3,
     weakened_by=["keyed_by_adapter"],
 )
 def calls(subject: Subject, case: Stream) -> Measurement:
@@ -138,7 +138,7 @@ def _reused_stretch(earlier: Mask, later: Mask) -> Reading:
     reason="A counter that advances by less than a call used makes the next mask a shifted copy.",
     cases=Cases(_shift_regimes, streams(1 << 16, fewest=2)),
     follows=["mask.calls", "mask.axes"],
-    cost=0.3,
+    cost=0.4,
     weakened_by=["keyed_by_adapter"],
 )
 def shifted(subject: Subject, case: Stream) -> Measurement:

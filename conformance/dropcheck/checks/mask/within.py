@@ -68,7 +68,7 @@ def _lines(masks: Mask, axis: int) -> Mask:
     cases=Cases(_axis_regimes, streams(1 << 17, min_rank=2)),
     follows=["mask.calls"],
     smoke=1,
-    cost=0.4,
+    cost=0.35,
 )
 def axes(subject: Subject, case: Stream) -> Measurement:
     """Elements are independent at every distance along every axis, and of their transpose."""
@@ -190,7 +190,7 @@ def _windows(rows: Mask, shape: Shape) -> Iterator[tuple[Mask, str]]:
     reason="Elements can be independent in pairs while three or more determine each other.",
     cases=Cases(_pattern_regimes),
     follows=["mask.axes", "mask.lags", "mask.position", "mask.calls"],
-    cost=0.3,
+    cost=0.4,
 )
 def patterns(subject: Subject, case: Stream) -> Measurement:
     """No pattern or parity of up to 15 nearby elements predicts the next one."""
