@@ -134,3 +134,10 @@ def test_only_an_empty_pass_of_the_first_release_may_turn_unsupported(baseline, 
 def test_only_our_own_adapter_may_have_gained_a_shape_limit(name, blocked):
     before, now = (result(target=name, weakened_by=traits) for traits in ([], ["max_shapes=8"]))
     assert blocks(run_of(before, name=name), run_of(now, name=name)) == blocked
+
+
+@pytest.mark.parametrize("fewer", [{"features": ("causal",)}, {}])
+def test_a_fused_kernel_may_gain_a_feature_but_not_lose_one(fewer):
+    both = run_of(result(), traits={"features": ["causal", "gqa"]})
+    assert blocks(both, run_of(result(), traits=fewer))
+    assert not blocks(run_of(result(), traits=fewer), both)

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import dropcheck
@@ -144,6 +145,12 @@ def test_a_newer_check_inherits_the_symptoms_of_an_entry_that_does_not_name_it()
         return bool(match([issue], "", "grad.any_order", "wrong-mask", {"size": size}).issue)
 
     assert (excused(4, old), excused(8, old), excused(4, old, own)) == (True, False, False)
+
+
+def test_a_condition_can_test_a_numpy_scalar():
+    symptom = Symptom(check="mask.lags", code="lag", when={"lag": Range(max=5)})
+    issue = Issue(id="a", reason="b", symptom=[symptom])
+    assert match([issue], "", "mask.lags", "lag", {"lag": np.int64(3)}).issue
 
 
 def issue_with(**fields):

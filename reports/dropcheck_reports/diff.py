@@ -86,6 +86,10 @@ def _target_changes(baseline: Run, current: Run) -> Iterator[Change]:
                 yield Change("lost coverage", f"the profile fell from {was} to {now}", new.name)
     if before and old.traits.get("scaling") != new.traits.get("scaling"):
         yield Change("lost coverage", "it now declares another scaling mode", new.name)
+    kept = new.traits.get("features") or ()
+    if before and (lost := [f for f in old.traits.get("features") or () if f not in kept]):
+        message = f"it no longer declares the feature {', '.join(map(str, lost))}"
+        yield Change("lost coverage", message, new.name)
     for label in {**before, **after}:
         if change := _cell_change(before.get(label), after.get(label), baseline, current):
             yield change

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Annotated
 
+import numpy as np
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 from packaging.specifiers import SpecifierSet
@@ -99,6 +100,11 @@ class Issue(_Entry, frozen=True, kw_only=True):
         )
 
 
+def plain(facts: Mapping[str, object]) -> dict[str, object]:
+    """NumPy's scalars become Python's, which conditions can test and messages can carry."""
+    return {name: v.item() if isinstance(v, np.generic) else v for name, v in facts.items()}
+
+
 def exactly(version: str) -> str:
     """The `versions` that hold for this release alone. Empty if pip could not compare it."""
     try:
@@ -134,7 +140,7 @@ class Match(Struct, frozen=True):
 def match(
     issues: Iterable[Issue], version: str, check: str, code: str, facts: Mapping[str, object]
 ) -> Match:
-    notes = []
+    facts, notes = plain(facts), []
     for issue in issues:
         for symptom in issue.all_symptoms():
             if (symptom.check, symptom.code.lower()) != (check, code.lower()):

@@ -34,7 +34,7 @@ def survey(runner: Runner, result: Result) -> list[Trial]:
         if any(not symptom.unmet(facts) for symptom in (*known, *presumed)):
             continue
         try:
-            trials += filter(None, [runner.ask(TryCase(cell, case), Tried).trial])
+            trials += filter(None, [_try(runner, TryCase(cell, case))])
         except Died as death:
             crashes.append(death.code)
             match = matching.match(cell.issues, runner.target.version, check.id, death.code, facts)
@@ -46,6 +46,15 @@ def survey(runner: Runner, result: Result) -> list[Trial]:
             if crashes.count(death.code) == _MOST_CRASHES[death.code]:
                 break
     return trials
+
+
+def _try(runner: Runner, request: TryCase) -> Trial | None:
+    trial = runner.ask(request, Tried).trial
+    raised = trial and any(code.startswith("raised-") for code, _ in trial.failures)
+    # After an illegal access, a device would fail every later case too.
+    if raised and runner.target.device != "cpu":
+        runner.close()
+    return trial
 
 
 def _patterns(check: str, trials: Sequence[Trial], crashes: list[str]) -> list[Symptom]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from dropcheck.inputs.cases import Case
-from dropcheck.known_issues.matching import Symptom
+from dropcheck.known_issues.matching import Symptom, plain
 from dropcheck.known_issues.narrowing import Trial, symptoms
 from dropcheck.worker.search import Search
 
@@ -28,7 +28,7 @@ def try_case(search: Search, recorded: dict[str, Any]) -> Trial | None:
     if (outcome := search.judge(case)) is None:
         return None
     unknown = [v for v in outcome.violations if search.excuse(case, v).issue is None]
-    return Trial(search.facts(case), [(v.code, search.facts(case, v)) for v in unknown])
+    return Trial(search.facts(case), [(v.code, plain(search.facts(case, v))) for v in unknown])
 
 
 def survey(search: Search) -> list[Symptom]:
