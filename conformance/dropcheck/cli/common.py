@@ -7,7 +7,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dropcheck.cli.endings import EXIT_FAILED as EXIT_FAILED
 from dropcheck_reports import terminal
 from dropcheck_reports.outputs import Outputs
 from dropcheck_reports.record import Run

@@ -11,6 +11,7 @@ from typer import Argument, Exit, Option
 from dropcheck.adapter.naming import refer_to
 from dropcheck.checks import CHECKS
 from dropcheck.cli import common
+from dropcheck.cli.endings import EXIT_FAILED
 from dropcheck.errors import SetupError
 from dropcheck.runner.options import make_options
 from dropcheck.runner.process import DEFAULT_TIMEOUT
@@ -57,7 +58,7 @@ def replay(
         out.print(one_line(f"PASS {result.target} {result.label}: this case does not fail now."))
         return
     terminal.print_result(out, result, result.label)
-    raise Exit(common.EXIT_FAILED if result.status != "warn" else 0)
+    raise Exit(EXIT_FAILED if result.status != "warn" else 0)
 
 
 def _decode(case: str) -> Any:

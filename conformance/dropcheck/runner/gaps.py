@@ -25,6 +25,8 @@ _WHAT_IT_UNLOCKS = {
 }
 _ALTERNATIVES = {"bias", "constant_bias"}, {"causal", "causal_bottom_right"}
 """Features of which a kernel has one or the other."""
+_MADE_UP_FOR_BY_FUSED = "probe_only", "mask_only"
+"""A fused kernel has these only towards the plain checks. Its own checks see real values."""
 
 
 def gaps_of_adapter(description: Description) -> list[Gap]:
@@ -80,7 +82,10 @@ def _excused(results: Sequence[Result]) -> Iterator[Gap]:
 def _weakened(target: Target, results: Sequence[Result]) -> Iterator[Gap]:
     for trait in dict.fromkeys(trait for result in results for trait in result.weakened_by):
         checks = {result.check for result in results if trait in result.weakened_by}
-        saves_time = trait.partition("=")[0] in target.economies
+        name = trait.partition("=")[0]
+        if name in _MADE_UP_FOR_BY_FUSED and "fused_forward" in target.hooks:
+            continue
+        saves_time = name in target.economies
         yield Gap(
             what=f"What {trait} leaves out of {plural(len(checks), 'check')}",
             unlock="drop the trait, " + ("for a slower run" if saves_time else "if the kernel can"),

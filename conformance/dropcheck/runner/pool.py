@@ -25,6 +25,7 @@ class Pool:
         self._all: set[WorkerProcess] = set()
         self._spare: list[WorkerProcess] = []
         self._idle: list[WorkerProcess] = []
+        self._being_loaded: WorkerProcess | None = None
         self._stopped = False
         self._books = threading.Lock()
         # One at a time, since adapters compile into fixed paths as they load.
@@ -59,12 +60,11 @@ class Pool:
         self._stopped = True
         try:
             if let_loading_end:
+                self._kill_all(but=self._being_loaded)
                 with self._loading:
                     pass
         finally:
-            with self._books:
-                for worker in self._all:
-                    worker.kill()
+            self._kill_all()
 
     def close(self) -> None:
         """Call it when no request is open. A later request starts a new worker."""
@@ -84,8 +84,16 @@ class Pool:
         return worker
 
     def _prepare(self, worker: WorkerProcess) -> Loaded:
-        with self._loading, self._using(worker):
-            return worker.load()
+        with self._loading:
+            self._being_loaded = worker
+            with self._using(worker):
+                return worker.load()
+
+    def _kill_all(self, but: WorkerProcess | None = None) -> None:
+        with self._books:
+            for worker in self._all:
+                if worker is not but:
+                    worker.kill()
 
     def _discard(self, worker: WorkerProcess) -> None:
         with self._books:

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from math import ceil
 from queue import SimpleQueue
 
 from dropcheck.checks.kit.definition import Check
@@ -19,8 +20,7 @@ Place = tuple[Check, str | None]
 def run_cells(runner: Runner, checks: Sequence[Check], go_on: Callable[[], bool]) -> None:
     """Fill in the runner's results. This thread calls `go_on` after each step, until it says no."""
     cells = _places(runner, cheapest_first(checks))
-    jobs = runner.options.jobs or default_jobs(runner.target.device, runner.options.huge)
-    extra = max(min(jobs, sum(not runner.obstacle(check) for check, _ in cells)) - 1, 0)
+    extra = max(_jobs(runner, cells) - 1, 0)
     runner.workers.reserve(extra)
     # One worker alone makes the first calls, at which many kernels are built.
     for check, dtype in _places(runner, smoke_order(checks)):
@@ -32,6 +32,13 @@ def run_cells(runner: Runner, checks: Sequence[Check], go_on: Callable[[], bool]
             wait_for_one()
             if not go_on():
                 return
+
+
+def _jobs(runner: Runner, cells: Sequence[Place]) -> int:
+    costs = [check.cost for check, _ in cells if not runner.obstacle(check)]
+    # Starting a worker takes about a second, which a handful of cheap cells would not repay.
+    usual = min(default_jobs(runner.target.device, runner.options.huge), ceil(sum(costs)))
+    return min(runner.options.jobs or usual, len(costs))
 
 
 def _places(runner: Runner, checks: Sequence[Check]) -> list[Place]:

@@ -15,8 +15,7 @@ from dropcheck.runner import machine
 from dropcheck.runner.gaps import with_gaps
 from dropcheck.runner.options import Options
 from dropcheck.runner.schedule import run_cells
-from dropcheck.runner.selection import Shard, share_of
-from dropcheck.runner.selection import select_checks as select_checks
+from dropcheck.runner.selection import Shard, select_checks, share_of
 from dropcheck.runner.target import Runner
 from dropcheck_reports.excuses import mark_unseen
 from dropcheck_reports.record import Environment, Result, Run, Shards, Target

@@ -61,6 +61,7 @@ class Worker:
 
     def _load(self, request: messages.Load) -> messages.Loaded:
         sys.path += [entry for entry in request.path if entry not in sys.path]
+        self._samples.clear()
         self._pulse.enter("loading")
         try:
             adapter = load_adapter(request.target)

@@ -3,8 +3,8 @@
 from typing import Any
 
 from dropcheck.inputs.cases import Case
-from dropcheck.known_issues.matching import Symptom, plain
-from dropcheck.known_issues.narrowing import Trial, symptoms
+from dropcheck.known_issues.matching import plain
+from dropcheck.known_issues.narrowing import Trial
 from dropcheck.worker.search import Search
 
 
@@ -29,8 +29,3 @@ def try_case(search: Search, recorded: dict[str, Any]) -> Trial | None:
         return None
     unknown = [v for v in outcome.violations if search.excuse(case, v).issue is None]
     return Trial(search.facts(case), [(v.code, plain(search.facts(case, v))) for v in unknown])
-
-
-def survey(search: Search) -> list[Symptom]:
-    trials = (try_case(search, case) for case in list_cases(search))
-    return symptoms(search.check.id, list(filter(None, trials)))
