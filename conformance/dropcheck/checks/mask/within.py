@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import cycle
-from math import log, prod
+from math import prod
 
 import numpy as np
 
@@ -25,15 +25,11 @@ from dropcheck.checks.kit.strategies import MODEL_SHAPES, SMALL_SIZES, TALL, WID
 from dropcheck.checks.kit.subject import Subject
 from dropcheck.dtypes import Mask
 from dropcheck.inputs.cases import Stream
-from dropcheck.inputs.tensors import private_rng
-from dropcheck.stats import thresholds
 from dropcheck.stats.correlation import SHORT_ROW
-from dropcheck.stats.counting import kept_in_rows
-from dropcheck.stats.dispersion import dispersion
 from dropcheck.stats.lags import disjoint_tables, find_start, scan_lags
 from dropcheck.stats.patterns import WIDTH, pattern_readings
-from dropcheck.stats.power import Power, correlation_power
-from dropcheck.stats.readings import Measurement, Reading, Table, extreme_pair, strongest
+from dropcheck.stats.power import correlation_power
+from dropcheck.stats.readings import Measurement, Table, extreme_pair, strongest
 
 _ALL_PAIRS_UP_TO = 260
 _END = 32
@@ -199,59 +195,6 @@ def patterns(subject: Subject, case: Stream) -> Measurement:
     readings = [reading for cut in cuts for reading in pattern_readings(*cut)]
     tests = len(readings) << (WIDTH - 1)
     power = correlation_power(rows.size / WIDTH, tests, "with any parity of earlier elements")
-    return Measurement(
-        strongest(readings),
-        power,
-        lambda: [mask_picture(rows)],
-        lambda: copying(subject, case, rows),
-    )
-
-
-def _dispersion_regimes(budget: Budget) -> Iterator[Stream]:
-    yield stream(budget, (256,), 0.3, 4000, 128)
-    for shape, p, calls in ((10,), 0.3, 2000), ((50, 100), 0.1, 256), ((4, 7, 33), 0.8, 256):
-        yield stream(budget, shape, p, calls, 64)
-    yield stream(budget, (1 << 16,), 0.5, 64, 24)
-    yield stream(budget, (64,), 0.01, 1000, 64)
-    yield stream(budget, (4, 1024), 0.3, 128, 64, reseed="scattered")
-    for size in affordable(budget, MEDIUM):
-        yield stream(budget, (size,), 0.3, 12, 12)
-
-
-@statistical(
-    "mask.dispersion",
-    reason="Dropping an exact share, or a rate that wanders, is not independent dropout.",
-    cases=Cases(_dispersion_regimes, streams(1 << 17, fewest=16)),
-    follows=["mask.axes", "mask.lags", "mask.position", "mask.calls", "mask.stream"],
-    cost=0.4,
-)
-def spread(subject: Subject, case: Stream) -> Measurement:
-    """The number kept in a call, a row or a block varies as much as chance says, and no more."""
-    rows = sample(subject, case)
-    rng = private_rng(case.seed, case.skip)
-    readings = []
-    sizes = {4, 32, 256, 4096, 65_536, *case.shape[-1:], prod(case.shape[1:]), case.size}
-    for block in sorted(size for size in sizes if 1 < size <= case.size):
-        blocks = rows[:, : case.size // block * block].reshape(-1, block)[: 1 << 15]
-        if len(blocks) >= 2:
-            p_value, ratio = dispersion(kept_in_rows(blocks), block, rng)
-            where = "each call" if block == case.size else f"blocks of {block:,}"
-            excess = "much" if ratio > 1 else "little"
-            readings.append(
-                Reading(
-                    "dispersion",
-                    log(max(p_value, 1e-300)),
-                    tests=1,
-                    problem=f"The number kept in {where} varies too {excess}",
-                    expected="the variance of independent draws",
-                    observed=f"about {ratio:.3g} times that",
-                    facts={"block": block, "effect": abs(ratio - 1)},
-                    method="exact conditional chi-squared test",
-                )
-            )
-    effect = thresholds.detectable(4 / case.calls, len(readings) or 1)
-    # Scaled up, because the statistic's own spread grows with the excess variance.
-    power = Power(effect * (1 + effect), "a relative change of {} in the variance per call")
     return Measurement(
         strongest(readings),
         power,

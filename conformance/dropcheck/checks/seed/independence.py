@@ -90,7 +90,11 @@ def independent(subject: Subject, case: SeedPair) -> Measurement:
         a, b = a.reshape(1, -1), b.reshape(1, -1)
     elif case.size < MEDIUM:
         a, b = joined(a, b)
-    measured = compare_shifted([(a, b, what)])
+    return _naming_the_calls(subject, case, compare_shifted([(a, b, what)]))
+
+
+def _naming_the_calls(subject: Subject, case: SeedPair, measured: Measurement) -> Measurement:
+    """A shift by whole calls is better said as which call of which seed matches which."""
     (reading,) = measured.readings
     shift, identical = cast("int", reading.facts["shift"]), reading.facts["correlation"] == 1
     calls_on, elements_on = divmod(shift, case.size)
