@@ -113,7 +113,7 @@ def test_a_premise_that_fails_is_reported_though_it_was_not_selected(cli):
 
 def test_likely_typos_and_missing_hooks_are_named_beside_the_verdict(cli):
     target = write_adapter(
-        "dtype, training = ('float16',), True\n"
+        "dtype, training, return_mask = ('float16',), True, False\n"
         "def backwards(self, saved, dy): ...\n"
         "del Good.backward"
     )
@@ -137,9 +137,11 @@ def test_a_full_run_has_only_the_gaps_that_its_cells_show():
         result(weakened_by=["ranks=[2]"]),
         result(left_out=3, notes=["Left out 3: Rows are too long."]),
         result("fail", "mask.rate", known="old", cases=4, excused=4),
+        result("unsupported", "mask.axes"),
     ]
-    excused, weakened, left_out = with_gaps(target, results).not_examined
+    empty, excused, weakened, left_out = with_gaps(target, results).not_examined
 
+    assert empty.what == "mask.axes, where the declared traits leave no case"
     assert excused.what.startswith("mask.rate, where a known issue excused every case")
     assert "ranks=[2]" in weakened.what
     assert left_out.what == "3 cases that the target cannot take: Rows are too long"

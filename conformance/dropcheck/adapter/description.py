@@ -90,6 +90,7 @@ def _likely_typos(adapter: object, contract: Contract) -> dict[str, str]:
         for meant in read
         if not hasattr(adapter, meant)
         for found in get_close_matches(meant, unread, n=1, cutoff=0.83)
+        if meant not in contract.hooks or callable(getattr(adapter, found, None))
     }
 
 

@@ -51,6 +51,7 @@ def with_gaps(target: Target, results: Iterable[Result], elsewhere: Collection[s
     gaps = [
         *target.not_examined,
         *_locked(own),
+        *_without_cases(own),
         *_excused(judged),
         *_weakened(target, judged),
         *_left_out(own),
@@ -69,6 +70,12 @@ def _locked(results: Sequence[Result]) -> Iterator[Gap]:
         yield Gap(
             what=f"{subject} ({_names(locked)})" if subject else _names(locked), unlock=unlock
         )
+
+
+def _without_cases(results: Sequence[Result]) -> Iterator[Gap]:
+    unexplained = (r for r in results if r.applies and not r.unlock and not r.left_out)
+    if cells := [result for result in unexplained if result.status == "unsupported"]:
+        yield Gap(what=f"{_names(cells)}, where the declared traits leave no case")
 
 
 def _excused(results: Sequence[Result]) -> Iterator[Gap]:
