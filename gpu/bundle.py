@@ -90,7 +90,7 @@ def _resolve(scratch: Path, options: argparse.Namespace) -> list[Path]:
         *("--only-binary=:all:", f"--python-version={options.python_version}"),
         *(f"--platform={tag}_{options.machine}" for tag in tags),
         # The extra adds the bindings, and leaves NVRTC to the host.
-        *(ours, f"cuda-core[minimal-sysctk{options.cuda}]"),
+        *(ours, f"cuda-core[minimal-sysctk{options.cuda}]==1.3.1", "cuda-pathfinder==1.10.2"),
     )
     return sorted((scratch / "all").iterdir())
 
