@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from itertools import cycle, islice
 from pathlib import Path
+from typing import Any
 
 import dropcheck
 
@@ -12,20 +13,29 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import zoo
 
 
+def caught(target: str, kernel: Any, seed: int) -> str:
+    """What the kernel's check said of its fault, or nothing if it missed it."""
+    profile = getattr(kernel, "profile", "default")
+    run = dropcheck.run(
+        target, seed=seed, only=kernel.caught_by, profile=profile, fail_fast=True, huge=True
+    )
+    observation = getattr(kernel, "observation", None)
+    return next((r.message for r in run.results if r.findings or r.observation == observation), "")
+
+
 def faulty(seeds: range, kernels: str) -> int:
-    targets = {target: check for target, check in zoo.faulty().items() if kernels in target}
+    targets = {target: kernel for target, kernel in zoo.faulty().items() if kernels in target}
     missed = 0
-    for target, check in targets.items():
-        runs = [dropcheck.run(target, seed=s, only=check, fail_fast=True, huge=True) for s in seeds]
-        caught = [run.failures[0].message for run in runs if run.failures]
-        missed += len(runs) - len(caught)
-        print(f"{len(caught)}/{len(runs)} {check} {zoo.short_name(target)}: {caught[:1]}")
+    for target, kernel in targets.items():
+        said = [message for seed in seeds if (message := caught(target, kernel, seed))]
+        missed += len(seeds) - len(said)
+        print(f"{len(said)}/{len(seeds)} {kernel.caught_by} {kernel.__name__}: {said[:1]}")
     print(f"{len(targets)} faulty kernels at {len(seeds)} seeds: {missed} missed")
     return missed
 
 
 def correct(seeds: range, kernels: str, profile: str) -> int:
-    targets = [target for target in zoo.correct() if kernels in target]
+    targets = [target for target in zoo.correct_targets() if kernels in target]
     runs: Counter[str] = Counter()
     alarms = 0
     for seed, target in zip(seeds, islice(cycle(targets), len(seeds)), strict=True):

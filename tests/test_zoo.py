@@ -1,44 +1,73 @@
 """Tests of the tests: each faulty kernel is caught, and no correct one is accused."""
 
-from importlib import import_module
-from pathlib import Path
-
+import msgspec
 import pytest
 
 import dropcheck
 import zoo
-from dropcheck.checks import CHECKS
-from support import judge
+from dropcheck.adapter.naming import refer_to
+from dropcheck.checks import CHECKS, examine
+from dropcheck.runner.options import make_options
+from dropcheck.runner.target import Runner
+from zoo.cage import Cage
 
 FAULTY = zoo.faulty()
+FAMILIES_WITH_A_ZOO_OF_THEIR_OWN = ("fused", "ranks")
 
 
-def findings(target, check):
-    if check == "seed.fresh_process":
-        return dropcheck.run(target, only=check, seed=1).results[0].findings
-    # In this process, which spares starting a hundred others. A dtype-bound fault is in the last.
-    file, _, name = target.rpartition(":")
-    kernel = getattr(import_module(f"zoo.{Path(file).stem}"), name)()
-    dtype = kernel.dtypes[-1] if CHECKS[check].per_dtype else None
-    return judge(kernel, check, dtype=dtype, profile="default").findings
+def kind(kernel):
+    """What kernels must have in common to share a runner."""
+    return getattr(kernel, "profile", "default"), msgspec.json.encode(examine(kernel())[1])
 
 
-@pytest.mark.parametrize("target", FAULTY, ids=zoo.short_name)
-def test_a_faulty_kernel_is_caught_by_its_check(target):
-    (finding,) = findings(target, FAULTY[target])
+@pytest.fixture(scope="module")
+def runner_of(tmp_path_factory):
+    """A runner, with a real worker, whose target is now that kernel."""
+    cage = Cage(tmp_path_factory.mktemp("zoo") / "label")
+    running = {}
 
-    # Only the kernel that raises on purpose may show as an error.
-    assert finding.status == ("error" if "DividesByZero" in target else "fail")
+    def admit(kernel):
+        cage.admit(kernel)
+        if (wanted := kind(kernel)) not in running:
+            while running:
+                running.popitem()[1].close()
+            running[wanted] = Runner(refer_to(cage), make_options(seed=1, profile=wanted[0]))
+        return running[wanted]
+
+    yield admit
+    for runner in running.values():
+        runner.close()
 
 
-@pytest.mark.parametrize("target", zoo.correct(), ids=zoo.short_name)
+@pytest.mark.parametrize("kernel", sorted(FAULTY.values(), key=kind), ids=lambda k: k.__name__)
+def test_a_faulty_kernel_is_caught_by_its_check(kernel, runner_of):
+    check, runner = CHECKS[kernel.caught_by], runner_of(kernel)
+
+    # A fault that is bound to a dtype is in the last.
+    result = runner.judge(runner.cell(check, runner.dtypes(check)[-1]))
+
+    if check.level == "observed":
+        assert (result.status, result.observation) == ("pass", kernel.observation)
+    else:
+        assert [finding.code for finding in result.findings] == [kernel.code]
+        assert result.unexpected if check.level == "required" else result.status == "warn"
+
+
+@pytest.mark.parametrize("target", zoo.correct_targets(), ids=zoo.short_name)
 def test_a_correct_kernel_raises_no_alarm(target):
-    run = dropcheck.run(target, profile="quick", seed=1)
+    run = dropcheck.run(target, profile="quick", seed=1, jobs=1)
 
     assert run.failures == []
     assert run.ok
+    biased = {r.check for r in run.results if r.status == "warn" and r.check.endswith(".gain")}
+    assert biased == ({"values.gain", "grad.gain"} if target.endswith("ScaleInDtype") else set())
 
 
 def test_every_required_check_has_a_kernel_to_catch():
-    required = {check.id for check in CHECKS.values() if check.level == "required"}
-    assert required - set(FAULTY.values()) == set()
+    required = {
+        check.id
+        for check in CHECKS.values()
+        if check.level == "required"
+        and check.summary().family not in FAMILIES_WITH_A_ZOO_OF_THEIR_OWN
+    }
+    assert required - {kernel.caught_by for kernel in FAULTY.values()} == set()

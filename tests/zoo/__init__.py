@@ -1,28 +1,34 @@
-"""Small kernels that are wrong on purpose, and some that are right in unusual ways."""
+"""Small kernels that are wrong on purpose, and some that are right in unusual ways.
+
+A faulty kernel names the check that catches it as `caught_by`, and what that check reports as
+`code`, or as `observation` if it only observes. `profile` says if it takes more than the default.
+"""
 
 from importlib import import_module
-from pathlib import Path
 from pkgutil import iter_modules
 
-FOLDER = Path(__file__).parent
+
+def _chapters():
+    return [import_module(f"{__name__}.{module.name}") for module in iter_modules(__path__)]
 
 
 def faulty():
-    """Each faulty kernel as a target, with the id of the check that should catch it."""
-    found = {}
-    for chapter in (module.name for module in iter_modules(__path__)):
-        for name, kernel in vars(import_module(f"{__name__}.{chapter}")).items():
-            if isinstance(kernel, type) and "caught_by" in vars(kernel):
-                found[f"{FOLDER / chapter}.py:{name}"] = kernel.caught_by
-    optimisers = import_module(f"{__name__}.optimisers").FAULTY
-    return found | {f"{FOLDER}/optimisers.py:{name}": check for name, check in optimisers.items()}
+    """Each faulty kernel's class, by its name as a target."""
+    return {
+        f"{chapter.__file__}:{name}": kernel
+        for chapter in _chapters()
+        for name, kernel in vars(chapter).items()
+        if isinstance(kernel, type)
+        and "caught_by" in vars(kernel)
+        and kernel.__module__ == chapter.__name__
+    }
 
 
-def correct():
+def correct_targets():
     return [
-        f"{FOLDER / chapter}.py:{name}"
-        for chapter in ("correct", "optimisers")
-        for name in import_module(f"{__name__}.{chapter}").CORRECT
+        f"{chapter.__file__}:{name}"
+        for chapter in _chapters()
+        for name in getattr(chapter, "CORRECT", ())
     ]
 
 

@@ -27,12 +27,12 @@ class BlockIndexHasSixteenBits(Kernel):
 
 class OffsetHasThirtyTwoBits(Counter):
     caught_by = "mask.stream"
-    code = "duplicates"
+    code = "repeats"
     profile = "deep"
 
     def forward(self, x, p, training):
         self.offset %= 1 << 32
-        if x.size < 1 << 20:
+        if x.size < 1 << 16:
             return super().forward(x, p, training)
         # Drawing 2^32 numbers would take a minute, so a large call draws only its start.
         start = super().forward(x.reshape(-1)[:4096], p, training)[0]
