@@ -1,11 +1,13 @@
 """The traits and the hook with which a kernel declares what it takes."""
 
+from ast import literal_eval
 from math import prod
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import dropcheck
 from dropcheck.adapter.traits import parse_traits
 from dropcheck.checks import CHECKS
 from dropcheck.errors import SetupError
@@ -38,27 +40,28 @@ limits = st.builds(
 )
 
 
-def with_traits(kernel=Kernel, **traits):
-    return type("Declared", (kernel,), {"traits": traits})()
+def with_traits(**traits):
+    return type("Declared", (Kernel,), {"traits": traits})()
 
 
-def judge_all(kernel):
-    """The quick profile in this process, less the checks that need another or a huge tensor."""
-    description = subject_of(kernel).description
-    return {
-        check.id: judge(kernel, check.id)
-        for check in CHECKS.values()
-        if not (check.obstacle(description) or check.opt_in or check.id == "seed.fresh_process")
-    }
+def refusing(answer):
+    return type("Refusing", (Kernel,), {"refuses": lambda _, shapes, dtype: answer(shapes["x"])})()
 
 
 class Recorder(Framework):
-    def __init__(self):
-        self.shapes = set()
+    """Leaves a file for each shape that it meets, in whichever process."""
+
+    def __init__(self, folder, **traits):
+        self.folder, self.traits, self.met = folder, traits, set()
 
     def forward(self, x, p, training):
-        self.shapes.add(x.shape)
+        if x.shape not in self.met:
+            self.met.add(x.shape)
+            (self.folder / repr(x.shape)).touch()
         return super().forward(x, p, training)
+
+    def shapes(self):
+        return {literal_eval(file.name) for file in self.folder.iterdir()}
 
 
 @seeded
@@ -87,23 +90,27 @@ def test_a_reshaped_sample_has_as_many_elements(limit):
 
 
 @pytest.mark.parametrize("most", [1, 6])
-def test_max_shapes_caps_a_whole_run(most):
-    kernel = with_traits(Recorder, max_shapes=most, slow=True)
-    results = judge_all(kernel)
+def test_max_shapes_caps_a_whole_run(most, tmp_path):
+    kernel = Recorder(tmp_path, max_shapes=most, slow=True)
+    run = dropcheck.run(kernel, profile="quick", seed=1, jobs=2)
 
-    assert len(kernel.shapes) == most
-    unjudged = {check for check, result in results.items() if result.status != "pass"}
-    assert unjudged == {"mask.long_axes", *["values.degenerate"] * (most == 1)}
-    traits = subject_of(kernel).traits
-    assert all(f"max_shapes={most}" in CHECKS[check].weakening(traits) for check in results)
+    assert run.ok
+    assert len(kernel.shapes()) == most
+    judged = {result.check: result for result in run.results if result.status == "pass"}
+    assert all(f"max_shapes={most}" in result.weakened_by for result in judged.values())
+    assert {"mask.axes", "seed.layers", "seed.fresh_process"} <= set(judged)
+    # One shape leaves no room for an empty tensor, so that check could not fail.
+    assert ("values.degenerate" in judged) == (most > 1)
 
 
-def test_width_limits_reshape_cases_and_lose_none():
-    kernel = with_traits(Recorder, max_width=100, width_multiple=8, ranks=(2, 3), slow=True)
-    results = judge_all(kernel)
+def test_width_limits_reshape_cases_and_lose_none(tmp_path):
+    kernel = Recorder(tmp_path, max_width=100, width_multiple=8, ranks=(2, 3), slow=True)
+    run = dropcheck.run(kernel, profile="quick", seed=1, jobs=1)
 
-    assert {result.status for result in results.values()} == {"pass"}
-    assert {8, 16, 96} <= {shape[-1] for shape in kernel.shapes} <= set(range(0, 97, 8))
+    assert run.ok
+    # The zoo's kernel returns no mask in eval mode.
+    assert {result.check for result in run.results if result.left_out} == {"mask.returned"}
+    assert {8, 16, 96} <= {shape[-1] for shape in kernel.shapes()} <= set(range(0, 97, 8))
 
 
 @pytest.mark.parametrize("check", ["values.scaled", "grad.boundaries", "seed.layers", "grad.mask"])
@@ -118,13 +125,37 @@ class EvenSizesOnly(Recorder):
 
 
 @pytest.mark.parametrize("check", ["grad.recompute", "seed.repeat", "mask.rate"])
-def test_a_refused_shape_is_never_passed_and_is_counted(check):
-    kernel = EvenSizesOnly()
+def test_a_refused_shape_is_never_passed_and_is_counted(check, tmp_path):
+    kernel = EvenSizesOnly(tmp_path)
     result = judge(kernel, check)
 
-    assert all(prod(shape) % 2 == 0 for shape in kernel.shapes)
+    assert all(prod(shape) % 2 == 0 for shape in kernel.shapes())
     assert (result.status, result.cases > 0, result.left_out > 0) == ("pass", True, True)
     assert "the size must be even" in result.notes[0]
+
+
+def test_refusing_more_shapes_blocks_the_gate():
+    def run(most):
+        kernel = refusing(lambda shape: "too large" if prod(shape) > most else None)
+        return dropcheck.run(kernel, only="grad.twice", profile="quick", seed=1)
+
+    (change,) = dropcheck.compare(run(100_000), run(1000))
+
+    assert change.blocks()
+    assert "refused_shapes" in change.message
+
+
+@pytest.mark.parametrize(
+    ("kernel", "words"),
+    [
+        (refusing(lambda shape: "too large" if prod(shape) > 4 else None), "nothing to test"),
+        (refusing(lambda shape: prod(shape) > 4), "`refuses` returned True"),
+        (with_traits(mask_only=True), "Only a fused op"),
+    ],
+)
+def test_an_adapter_cannot_opt_out_of_everything(kernel, words):
+    with pytest.raises(SetupError, match=words):
+        subject_of(kernel)
 
 
 def test_an_exception_is_no_refusal():

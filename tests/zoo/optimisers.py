@@ -350,4 +350,3 @@ class RunsOutOfScales(Downscaling):
 
 
 CORRECT: list[str] = ["Optimiser", "JoinsSeries", "Downscaling"]
-FAULTY = {}
