@@ -9,7 +9,7 @@ from dropcheck.adapter.naming import refer_to
 from dropcheck.checks import CHECKS, examine
 from dropcheck.runner.options import make_options
 from dropcheck.runner.target import Runner
-from zoo.cage import Cage
+from dropcheck.worker.messages import Load, Loaded
 
 FAULTY = zoo.faulty()
 FAMILIES_WITH_A_ZOO_OF_THEIR_OWN = ("fused", "ranks")
@@ -17,21 +17,24 @@ FAMILIES_WITH_A_ZOO_OF_THEIR_OWN = ("fused", "ranks")
 
 def kind(kernel):
     """What kernels must have in common to share a runner."""
-    return getattr(kernel, "profile", "default"), msgspec.json.encode(examine(kernel())[1])
+    # That check starts another worker, which loads the runner's first target.
+    alone = kernel.__name__ if kernel.caught_by == "seed.fresh_process" else ""
+    return getattr(kernel, "profile", "default"), msgspec.json.encode(examine(kernel())[1]), alone
 
 
 @pytest.fixture(scope="module")
-def runner_of(tmp_path_factory):
-    """A runner, with a real worker, whose target is now that kernel."""
-    cage = Cage(tmp_path_factory.mktemp("zoo") / "label")
+def runner_of():
+    """A runner whose worker has loaded that kernel. A new worker costs more than most verdicts."""
     running = {}
 
     def admit(kernel):
-        cage.admit(kernel)
-        if (wanted := kind(kernel)) not in running:
-            while running:
-                running.popitem()[1].close()
-            running[wanted] = Runner(refer_to(cage), make_options(seed=1, profile=wanted[0]))
+        target, wanted = refer_to(f"{kernel.__module__}:{kernel.__name__}"), kind(kernel)
+        if runner := running.get(wanted):
+            runner.ask(Load(target, None, runner.options.timeout, [], "."), Loaded)
+            return runner
+        while running:
+            running.popitem()[1].close()
+        running[wanted] = Runner(target, make_options(seed=1, profile=wanted[0]))
         return running[wanted]
 
     yield admit
