@@ -34,11 +34,18 @@ def test_every_trait_and_hook_is_documented():
     assert missing == []
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub("```.*?```", "", page.read_text(), flags=re.S)
-    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        linked = page.parent / path if path else page
+        assert linked.exists(), path
+        assert not anchor or anchor in anchors(linked), f"{path}#{anchor}"
 
 
 @pytest.mark.parametrize("page", ["api.md", "reference-kernel.md"])
@@ -49,13 +56,14 @@ def test_the_python_example_runs(page, tmp_path, monkeypatch):
 
 
 def test_the_known_issues_example_loads(tmp_path):
-    (tmp_path / "known.toml").write_text(fence("ci.md", "toml"))
+    (tmp_path / "known.toml").write_text(fence("known-issues.md", "toml"))
     assert [issue.id for issue in load_issues(tmp_path / "known.toml")] == ["vector-path"]
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
 def test_the_workflows_pass_actionlint(tmp_path):
-    (tmp_path / "yours.yml").write_text(fence("ci.md", "yaml"))
-    files = [tmp_path / "yours.yml", ROOT / ".github/workflows/ci.yml"]
+    for number, workflow in enumerate(re.findall("```yaml\n(.*?)```", text("ci.md"), re.S)):
+        (tmp_path / f"yours{number}.yml").write_text(workflow)
+    files = [*tmp_path.glob("*.yml"), ROOT / ".github/workflows/ci.yml"]
     linted = subprocess.run(["actionlint", *files], capture_output=True, text=True)
     assert (linted.returncode, linted.stdout) == (0, "")
