@@ -12,7 +12,7 @@ import dropcheck
 from dropcheck.adapter.registry import registered
 from dropcheck.adapter.traits import Traits
 from dropcheck.checks import CHECKS
-from dropcheck.cli import app
+from dropcheck.cli.app import app
 from support import QUICK
 
 DATA = Path(__file__).with_name("data")
