@@ -11,6 +11,8 @@ from zoo.base import Kernel
 
 def hidden_faults(target: str, kernels: str, seed: int, control: bool) -> list[str]:
     faults = {name: pair for name, pair in faults_at_risk(target).items() if kernels in name}
+    if not faults:
+        sys.exit(f"No fault with {kernels!r} in its name is at risk under {target}'s known issues.")
     checks = {check for fault, check in faults.values() if issubclass(fault, Kernel)}
     for check in sorted(checks) if control else ():
         if is_caught(Kernel, target, check, seed=seed):

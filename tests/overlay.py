@@ -1,7 +1,6 @@
 """Lays a fault of the zoo over a real framework, to see whether its known issues hide it."""
 
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -62,12 +61,8 @@ def framework(target):
 def faults_at_risk(target):
     """By name, each fault with its check. Only a check that an entry names can hide one."""
     named = {symptom.check for issue in framework(target)[2] for symptom in issue.all_symptoms()}
-    found = {}
-    for place, check in zoo.faulty().items():
-        file, _, name = place.rpartition(":")
-        if check in named:
-            found[name] = getattr(import_module(f"zoo.{Path(file).stem}"), name), check
-    return found
+    kernels = zoo.faulty().values()
+    return {k.__name__: (k, k.caught_by) for k in kernels if k.caught_by in named}
 
 
 def laid_over(fault, target):
