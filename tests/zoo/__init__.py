@@ -25,11 +25,9 @@ def faulty():
 
 
 def correct_targets():
-    return [
-        f"{chapter.__file__}:{name}"
-        for chapter in _chapters()
-        for name in getattr(chapter, "CORRECT", ())
-    ]
+    """Those in `parallel` are judged by the tests of the ranks."""
+    chapters = [import_module(f"{__name__}.{name}") for name in ("correct", "optimisers")]
+    return [f"{chapter.__file__}:{name}" for chapter in chapters for name in chapter.CORRECT]
 
 
 def short_name(target):

@@ -170,7 +170,8 @@ def outputs(subject: Subject, case: Script) -> None:
         done = subject.run(call, turn)
         returned.append((turn, "y", done.y, done.y.copy()))
         if subject.has("backward"):
-            dx = subject.backward(done.saved, subject.gradient(call, turn).array)
+            with during(f"Call {turn}", call):
+                dx = subject.backward(done.saved, subject.gradient(call, turn).array)
             returned.append((turn, "dx", dx, dx.copy()))
     for turn, name, array, snapshot in returned:
         with during(f"Call {turn}", case.steps[turn]):
