@@ -39,7 +39,7 @@ class Commentary:
                 notice(
                     f"note: {runner.target.name} takes {runner.seconds_per_new_shape:.2g} s extra "
                     "on each new shape, as if it compiled, and a run has hundreds. The trait "
-                    '"max_shapes": 24 caps them.'
+                    '"max_shapes": 8 caps them.'
                 )
 
     def _tell_failure(self, failure: Result) -> None:
