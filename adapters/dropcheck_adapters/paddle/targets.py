@@ -63,6 +63,8 @@ class Axis(PaddleAdapter):
 
 
 class Alpha(PaddleAdapter):
+    dtypes = ("float32", "float64")  # Its arithmetic has no 16-bit kernels on the CPU.
+
     def __init__(self) -> None:
         super().__init__(functional.alpha_dropout, scaling="alpha")
 
