@@ -26,6 +26,7 @@ def frameworks():
         failure("paddle", "graph.live", wrong),
         targets=[
             *(Target(name=name, framework=name.split("-")[0]) for name in names),
+            Target(name="slim-cuda", framework="slim", not_run="There is no GPU."),
             Target(name="cudnn", not_run="There is no GPU."),
         ],
     )
@@ -41,7 +42,7 @@ def test_the_overview_says_whose_dropout_is_sound(show):
         "cudnn ? ? Not run",
     ]
     assert report.texts(".summary strong") == [
-        "No defect was found in 2 of the 4 frameworks judged."
+        "Defects were found in 2 of the 4 frameworks judged."
     ]
     expect(report.page.get_by_label("torch, mask: pass, 1 of 2 checks judged")).to_be_visible()
 
@@ -61,7 +62,7 @@ def test_a_mark_of_the_overview_leads_to_its_cells(show):
     )
     expect(report.cell("torch/mask.rate")).to_be_in_viewport()
     report.page.get_by_role("button", name="Clear").click()
-    assert len(report.columns()) == 6
+    assert len(report.columns()) == 7
 
 
 def test_frameworks_are_picked_and_compared(show):
@@ -85,7 +86,7 @@ def test_several_names_in_the_text_are_alternatives(show):
     report = show(frameworks())
     report.find("paddle torch")
     assert report.columns() == ["paddle", "torch", "torch-rnn"]
-    report.find("slim")
+    report.find("slim cpu")
     assert (report.rows(), report.columns()) == (["graph.live"], ["slim"])
 
 
@@ -99,6 +100,7 @@ def test_state_filters_keep_the_targets_that_pass_in_view(show):
     assert report.rows() == ["seed.repeat"]
     assert report.texts(".family th") == ["Seed"]
     assert report.texts("output") == ["1 of 4 checks, 3 of 3 targets"]
+    assert report.texts("#matrix .legend strong") == ["1", "0", "0", "2", "0"]
 
 
 def test_text_finds_checks_targets_descriptions_messages_and_known_issues(show):

@@ -20,6 +20,10 @@ def test_a_cell_opens_at_its_own_address_and_closes(show):
     expect(report.detail).to_have_count(0)
     report.page.go_back()
     expect(report.detail).to_contain_text("Element 0 is stuck.")
+    beside_its_mark = report.page.locator(".check td").first
+    report.close()
+    beside_its_mark.click(position={"x": 5, "y": 5})
+    expect(report.detail.locator("h2")).to_have_text("mask.rate on alpha")
 
 
 def test_an_open_detail_never_covers_its_own_cell(show):

@@ -36,7 +36,7 @@ def _parts(cause: Cause) -> Iterator[str]:
     yield "## Environment"
     yield "\n".join(dict.fromkeys(_environment(cause)))
     if issue and issue.link:
-        yield f"Already reported at {code_span(issue.link)}."
+        yield f"Already reported at {_prose(issue.link)}"
 
 
 def _observation(cause: Cause) -> Iterator[str]:

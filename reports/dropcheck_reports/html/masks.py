@@ -62,7 +62,7 @@ def mask_comparison(pair: MaskPair) -> Comparison:
     one, other = (_unpack(bits, pair.rows, pair.columns) for bits in pair.bits)
     unequal = [bytes(map(xor, *rows)) for rows in zip(one, other, strict=True)]
     colours = (one, _SLATE), (other, _SLATE), (unequal, _RED)
-    fitting = min(RIGHT // pair.columns, _TALLEST_OF_THREE // pair.rows, _LARGEST_SQUARE)
+    fitting = min(RIGHT // pair.columns, _TALLEST_OF_THREE // pair.rows, 2 * _LARGEST_SQUARE)
     return Comparison(
         pair=pair,
         pngs=[_png(rows, pair.columns, colour) for rows, colour in colours],

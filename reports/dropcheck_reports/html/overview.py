@@ -63,8 +63,10 @@ def standings(matrix: Matrix, causes: Causes) -> list[Standing]:
     """Those with defects first, by the worst; then those with none, by how much was judged."""
     lines = []
     for framework, columns in matrix.frameworks if matrix.rows else ():
+        # Nothing tells which checks would have applied to a target that did not run.
+        counted = [column for column in columns if not column.target.not_run] or columns
         families = {
-            family: [cell for row in rows for cell in row.cells if cell.column in columns]
+            family: [cell for row in rows for cell in row.cells if cell.column in counted]
             for family, rows in matrix.families
         }
         lines.append(

@@ -95,6 +95,7 @@ def _environment() -> Environment:
     )
     environment.filters.update(
         address_part=wording.address_part,
+        breakable=wording.breakable,
         bug_report=bug_report,
         count_states=count_states,
         case_fields=wording.case_fields,

@@ -13,6 +13,11 @@ def prose(text: str) -> Markup:
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
 
 
+def breakable(name: str) -> Markup:
+    """Lets a name such as `dir/kernel.py:Dropout` wrap between its parts."""
+    return Markup(re.sub(r"[/:]", r"\g<0><wbr>", str(escape(name))))
+
+
 def is_web_link(link: str) -> bool:
     return re.fullmatch(r"https?://[!-~]+", link, re.IGNORECASE | re.ASCII) is not None
 

@@ -52,6 +52,8 @@ function bringIntoView(link) {
 function setUpGrid() {
   for (const link of all("a", grid)) link.tabIndex = -1;
   addEventListener("resize", fitGrid);
+  // The whole cell opens it, not only its mark.
+  grid.addEventListener("click", ({ target }) => target.matches(".check td") && target.firstChild.click());
   grid.addEventListener("focusin", ({ target }) => {
     setTabStop(target);
     // Scrolling under a pointer that is pressed would send its click elsewhere.
