@@ -140,6 +140,7 @@ def test_a_target_says_what_it_is_and_what_was_not_examined(show):
         )
     )
     assert report.texts(".about") == ["A compiled op. Not examined: Gradients"]
+    assert report.texts("#gaps") == ["Not examined: Gradients"]
     detail = report.follow(report.page.locator(".targets a"))
     for text in "A compiled op.", "quick profile is a first look", "To examine it: add backward":
         expect(detail).to_contain_text(text)

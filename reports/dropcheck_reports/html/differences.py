@@ -15,7 +15,7 @@ TRAIT_MEANINGS = {
     "seed_bits": "How many bits of the seed it uses.",
     "shared_axes": "The axes along which one mask is shared.",
     "in_place": "It overwrites its input.",
-    "probe_only": "Only its mask can be seen, not its arithmetic.",
+    "probe_only": "Its mask is read with probe inputs, since the op does more than dropout.",
     "layouts": "The only memory layouts that it takes.",
     "ranks": "The only ranks that it takes.",
     "p_values": "The only values of p that it takes.",

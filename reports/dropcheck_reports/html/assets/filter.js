@@ -52,7 +52,8 @@ function narrowGrid(index, found) {
   const groups = Map.groupBy(index.columns.filter((c) => found.columns.has(c)), (c) => c.framework);
   const stripe = ({ length }) => Object.assign(document.createElement("col"), { span: length });
   grid.querySelector(".stripes").replaceChildren(...[...groups.values()].map(stripe));
-  const byState = Map.groupBy(found.cells, ({ state }) => state);
+  const visible = index.cells.filter((c) => found.rows.has(c.row) && found.columns.has(c.column));
+  const byState = Map.groupBy(visible, ({ state }) => state);
   for (const count of all("#matrix .legend strong")) {
     const state = count.previousElementSibling.classList[1];
     count.textContent = (byState.get(state)?.length ?? 0).toLocaleString("en");
