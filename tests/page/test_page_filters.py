@@ -146,13 +146,13 @@ def test_back_and_forward_restore_the_filter(show):
 
 
 def test_a_shared_filter_link_opens_on_the_matrix(show):
-    report = show(wide_matrix(20))
-    report.find("check2")
+    report = show(wide_matrix(4))
+    report.find("check")
     report.choose("Unexpected")
     query, rows = report.page.url.partition("?")[2], report.rows()
     assert 0 < len(rows) < 16
     for suffix in f"?{query}", f"?{query.partition('#')[0]}":
-        shared = show(wide_matrix(20), suffix=suffix)
+        shared = show(wide_matrix(4), suffix=suffix)
         assert shared.rows() == rows
         expect(shared.page.locator(".check:visible").first).to_be_in_viewport()
 

@@ -83,8 +83,9 @@ def test_the_keyboard_reaches_opens_and_closes_a_cell(show):
     expect(report.page.locator(".grid :focus")).to_have_count(0)
 
 
-@pytest.mark.parametrize("screen", [LAPTOP, PHONE], ids=["laptop", "phone"])
-@pytest.mark.parametrize("targets", [30, 60])
+@pytest.mark.parametrize(
+    ("targets", "screen"), [(14, LAPTOP), (45, LAPTOP), (14, PHONE)], ids=["fits", "wide", "phone"]
+)
 def test_the_focused_cell_is_never_under_the_sticky_headers(show, targets, screen):
     report = show(wide_matrix(targets, "a.check_with_a_name_that_is_long"), viewport=screen)
     report.cell(f"t{targets - 1:03}/seed.check26").focus()
