@@ -51,6 +51,13 @@ def test_a_trait_that_the_user_sets_is_not_called_an_economy():
     assert (traits.max_shapes, traits.economies) == (None, ("p_values",))
 
 
+@pytest.mark.parametrize("wrapper", [wrap, wrap_bias_dropout_add])
+def test_every_wrapper_takes_the_keywords_that_are_not_traits(wrapper):
+    adapter = wrapper(dropout, backward=False, refuses=lambda shapes, dtype: None)
+    hooks = set(subject_of(adapter).description.hooks)
+    assert hooks & {"refuses", "backward", "fused_backward"} == {"refuses"}
+
+
 def test_a_kernel_that_ignores_its_key_fails():
     frozen = wrap(lambda key, *rest: dropout(jax.random.key(0), *rest), **FEW)
     assert codes(frozen, "mask.calls")

@@ -13,7 +13,6 @@ from dropcheck_adapters.jax.compiled import Compiled, Gradients
 
 Function = Callable[[Any, Any, float, bool], Any]
 
-USUAL_DTYPES = ("float32", "bfloat16")
 FEW_COMPILATIONS = {"max_shapes": 7, "p_values": (0.1, 0.3, 0.9)}
 """Each shape, dtype and p costs a compilation, and another for its gradient."""
 
@@ -94,7 +93,7 @@ class JaxAdapter(OnDevice, JaxKeys):
 def wrap(
     function: Function,
     *,
-    dtypes: Sequence[str] = USUAL_DTYPES,
+    dtypes: Sequence[str] = ("float32",),
     backward: bool = True,
     jit: bool = True,
     **traits: Any,
@@ -104,8 +103,10 @@ def wrap(
     return configured(adapter, dtypes, backward)
 
 
-def configured(adapter: Any, dtypes: Sequence[str], backward: bool) -> object:
-    adapter.dtypes = dtypes
+def configured(adapter: Any, dtypes: Sequence[str] = ("float32",), backward: bool = True) -> object:
+    """Apply the keywords that every wrapper shares. Two that came with the traits are hooks."""
+    own = {name: adapter.traits.pop(name, None) for name in ("refuses", "known_issues")}
     if not backward:
-        adapter.backward = None
+        own |= {"backward": None, "fused_backward": None}
+    vars(adapter).update(own, dtypes=dtypes)
     return adapter
