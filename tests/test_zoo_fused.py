@@ -1,8 +1,5 @@
 """Each faulty fused kernel is caught by its check, and no correct one is accused."""
 
-from importlib import import_module
-from pathlib import Path
-
 import pytest
 
 import dropcheck
@@ -11,8 +8,6 @@ from dropcheck.checks import CHECKS
 from support import judge
 
 FAULTY = zoo_fused.faulty()
-# These faults begin at sizes that the quick profile leaves out.
-LARGE = ("RowIndexWrapsAt65536", "DweightStopsAtTheGridLimit")
 
 
 def name_of(target):
@@ -21,17 +16,15 @@ def name_of(target):
 
 @pytest.mark.parametrize("target", FAULTY, ids=name_of)
 def test_a_faulty_kernel_is_caught_by_its_check(target):
-    (file, _, name), (check, code) = target.rpartition(":"), FAULTY[target]
-    kernel = getattr(import_module(f"zoo_fused.{Path(file).stem}"), name)()
+    kernel = FAULTY[target]
+    check, code = kernel.caught_by
 
-    result = judge(
-        kernel, check, dtype=kernel.dtypes[0], profile="default" if name in LARGE else "quick"
-    )
+    result = judge(kernel(), check, dtype=kernel.dtypes[0], profile=kernel.profile)
 
     assert [(finding.status, finding.code) for finding in result.findings] == [("fail", code)]
 
 
-@pytest.mark.parametrize("target", zoo_fused.correct(), ids=name_of)
+@pytest.mark.parametrize("target", zoo_fused.correct_targets(), ids=name_of)
 def test_a_correct_kernel_raises_no_alarm(target):
     # The other families see much the same in all of them, so the unusual ones stand for the rest.
     whole = name_of(target) in ("TensorFloat", "Picky", "HalfNorm")
@@ -44,4 +37,6 @@ def test_a_correct_kernel_raises_no_alarm(target):
 
 
 def test_every_fused_check_has_a_kernel_to_catch():
-    assert {c for c in CHECKS if c.startswith("fused.")} <= {c for c, _ in FAULTY.values()}
+    assert {c for c in CHECKS if c.startswith("fused.")} <= {
+        k.caught_by[0] for k in FAULTY.values()
+    }

@@ -108,6 +108,15 @@ def test_a_norm_may_return_its_sum_whose_gradient_then_counts(doubled, codes):
     assert [finding.code for finding in result.findings] == codes
 
 
+def test_a_kernel_may_have_no_backward():
+    adapter = wrap_attention(lambda *a: causal_by_default(*a, False).detach(), backward=False)
+
+    run = dropcheck.run(adapter, only="fused.p_zero,fused.gradients,grad.mask", profile="quick")
+
+    judged = {result.check for result in run.results if result.status != "unsupported"}
+    assert (run.failures, judged) == ([], {"fused.p_zero"})
+
+
 def test_packed_sequences_come_as_tensors_of_starts():
     def packed(q, k, v, p, varlen):
         if varlen is None:

@@ -7,15 +7,15 @@ FOLDER = Path(__file__).parent
 
 
 def faulty():
-    """Each faulty kernel as a target, with the check that should catch it and its code."""
+    """Each faulty kernel by its name as a target. Its `caught_by` is a check and a code."""
     return {
-        f"{FOLDER / chapter}.py:{name}": kernel.caught_by
+        f"{FOLDER / chapter}.py:{name}": kernel
         for chapter in ("attention", "rows")
         for name, kernel in vars(import_module(f"{__name__}.{chapter}")).items()
         if isinstance(kernel, type) and "caught_by" in vars(kernel)
     }
 
 
-def correct():
-    names = import_module(f"{__name__}.correct").CORRECT
-    return [f"{FOLDER}/correct.py:{name}" for name in names]
+def correct_targets():
+    module = import_module(f"{__name__}.correct")
+    return {f"{FOLDER}/correct.py:{name}": getattr(module, name) for name in module.CORRECT}

@@ -9,6 +9,8 @@ from dropcheck.fused import Attention, BiasDropoutAdd, DropoutAddNorm
 
 class Fused:
     dtypes = ("float32",)
+    profile = "quick"
+    """The lightest that reaches a faulty kernel's fault."""
 
     def seed(self, seed):
         self.rng = np.random.default_rng(seed)

@@ -118,7 +118,7 @@ class HalfEpilogue(Epilogue):
 
 
 class HalfNorm(Norm):
-    """Keeps its statistics in the dtype, and takes no row wider than its one block."""
+    """Keeps its statistics and dbias in the dtype, and takes no row wider than its one block."""
 
     dtypes = ("bfloat16",)
     traits: ClassVar = {"max_width": 4096}
@@ -126,6 +126,10 @@ class HalfNorm(Norm):
     def mean(self, values):
         assert values.shape[-1] <= 4096
         return self.load(super().mean(values).astype("bfloat16"))
+
+    def gradients(self, call, dy):
+        rows = dy.reshape(-1, dy.shape[-1]).astype(call.dtype)
+        return super().gradients(call, dy) | {"bias": np.cumsum(rows, axis=0)[-1]}
 
 
 class RmsWithoutBias(Norm):

@@ -76,6 +76,7 @@ class StridedFallbackDropsInEval(Epilogue):
 
 
 class RowIndexWrapsAt65536(Epilogue):
+    profile = "default"
     caught_by = "fused.independent", "dependent"
 
     def draw(self, key, shape, p):
@@ -125,6 +126,7 @@ class RmsLosesItsBiasWhenDropping(Norm):
 
 
 class DweightStopsAtTheGridLimit(Norm):
+    profile = "default"
     caught_by = "fused.gradients", "wrong-gradient"
 
     def gradients(self, call, dy):

@@ -170,5 +170,5 @@ def configured(adapter: Any, dtypes: Sequence[str], backward: bool) -> object:
         if (value := adapter.traits.pop(name, None)) is not None:
             setattr(adapter, name, value)
     if not backward:
-        adapter.backward = None
+        adapter.backward = adapter.fused_backward = None
     return adapter

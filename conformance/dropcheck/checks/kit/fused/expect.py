@@ -43,7 +43,17 @@ class Comparison:
 
     def _sensitivity(self, name: str) -> Size:
         changes = [np.abs(results[name] - self._exact[name]) for results in self._perturbed]
-        return Size.of(np.max(changes, axis=0) / JITTER)
+        return Size.of(np.max(changes, axis=0) / JITTER + self._summing(self._exact[name]))
+
+    def _summing(self, exact: Array) -> Array | float:
+        """The rounding that a vector's gradient gathers if its rows are added in the dtype."""
+        terms = np.count_nonzero(self._dys[0]) / exact.size if self._dys and exact.ndim == 1 else 0
+        if terms <= 1:
+            return 0.0
+        # The errors of equal terms do not cancel.
+        roundings = terms / 4 if self._done.call.layout == "broadcast" else terms**0.5 / 2
+        # The partial sums are about this large, even if the total comes out near 0.
+        return np.asarray(roundings * np.maximum(np.abs(exact), 2 * terms**0.5))
 
     def violation(self) -> Violation | None:
         return next(filter(None, map(self._compare, self._got)), None)
