@@ -59,9 +59,12 @@ def framework(target):
 
 
 def faults_at_risk(target):
-    """By name, each fault with its check. Only a check that an entry names can hide one."""
+    """By name, each fault with its check. Only a check that an entry names can hide one.
+
+    Faults that take the deep profile to find are left out.
+    """
     named = {symptom.check for issue in framework(target)[2] for symptom in issue.all_symptoms()}
-    kernels = zoo.faulty().values()
+    kernels = [kernel for kernel in zoo.faulty().values() if not hasattr(kernel, "profile")]
     return {k.__name__: (k, k.caught_by) for k in kernels if k.caught_by in named}
 
 

@@ -34,8 +34,8 @@ OWN = {
 }
 SAMPLE = {
     "onnxruntime": [*OWN, "SharedAcrossHeads", "EvalRewindsTheStream", "TopSeedBitIsLost"],
-    "paddle-downscale": ["StridedInputIgnoresEval", "ScalesItsInput"],
-    "mxnet": ["TopFourSeedBitsAreIgnored", "KeyIsSeedPlusCall", "UniformCanReachOne"],
+    "paddle-downscale": ["StridedInputIgnoresEval", "WritesPastTheEnd"],
+    "mxnet": ["TopFourSeedBitsAreIgnored", "KeyIsSeedPlusCall", "SeedIsAnOffset"],
 }
 HERE = [
     (target, name)
