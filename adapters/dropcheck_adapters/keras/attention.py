@@ -10,6 +10,9 @@ from dropcheck.adapter import Array
 from dropcheck.fused import Attention
 from dropcheck_adapters.keras.backends import Gradients, load
 
+_WIDEST = 1024
+"""The most channels, over all heads."""
+
 
 def _merge_heads(array: Array) -> Array:
     batch, _, length, _ = array.shape
@@ -45,6 +48,10 @@ class MultiHeadAttention:
         layer.set_weights([np.eye(heads * size).reshape(each.shape) for each in layer.weights])
         layer.trainable = False
         return layer
+
+    def refuses(self, shapes: dict[str, tuple[int, ...]], dtype: str) -> str | None:
+        _, heads, _, size = shapes["q"]
+        return "Its square projections would be too large." if heads * size > _WIDEST else None
 
     def seed(self, seed: int) -> None:
         self._keras.utils.set_random_seed(seed)

@@ -20,7 +20,9 @@ def step(function: Pure) -> Step:
         output, next_state = function(state, leaves, *static)
 
         def gradients(d_output: Array) -> list[Array]:
-            found = torch.autograd.grad(output, leaves, view(d_output), retain_graph=True)
+            found = torch.autograd.grad(
+                output, leaves, view(d_output), retain_graph=True, materialize_grads=True
+            )
             return list(map(to_numpy, found))
 
         return to_numpy(output), next_state, gradients
