@@ -27,7 +27,10 @@ ROWS = {
     "wrong scale, -x": ["kernels.py:WrongScale", "-x"],
     "wrong eval mode, -x": ["kernels.py:WrongEvalMode", "-x"],
     "torch, four dtypes": ["dropcheck_adapters.torch.targets:Functional"],
-    "jax, quick, cold cache": ["kernels.py:Jitted", "--profile=quick"],
+    "jax, quick, cold cache": [
+        f"{HERE.parent}/examples/jax_kernel.py:MyDropout",
+        "--profile=quick",
+    ],
 }
 OWN_CPU = "own CPU time"
 

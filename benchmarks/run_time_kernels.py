@@ -6,10 +6,7 @@ import time
 from functools import wraps
 from pathlib import Path
 
-import numpy as np
 from starter import MyDropout
-
-from dropcheck import Keyed
 
 
 class WrongGradient(MyDropout):
@@ -53,26 +50,3 @@ class Clocked:
             return returned
 
         return call
-
-
-class Jitted(Keyed):
-    def __init__(self):
-        import jax
-
-        def drop(key, x, p, scale):
-            keep = jax.random.uniform(jax.random.key(key), x.shape) >= p
-            return jax.numpy.where(keep, x * scale, 0), keep
-
-        self.traits = {"max_shapes": 24}
-        self.drop = jax.jit(drop)
-        self.gradient = jax.jit(lambda keep, scale, dy: jax.numpy.where(keep, dy * scale, 0))
-
-    def forward(self, x, p, training):
-        if not training or p == 0:
-            return x, None
-        scale = np.float32(1 / (1 - p) if p < 1 else 0)
-        y, keep = self.drop(np.uint32(self.next_key(32)), x, np.float32(p), scale)
-        return np.asarray(y), (keep, scale)
-
-    def backward(self, saved, dy):
-        return dy if saved is None else np.asarray(self.gradient(*saved, dy))
