@@ -13,6 +13,8 @@ from multiprocessing import Pipe
 # Idle threads must not spin on cores that other workers need. The number of OpenMP threads is
 # left alone: with fewer, a kernel's races and per-thread streams would go unseen.
 _SHARING_CORES = {"OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "passive"}
+# glibc would map each large array afresh, and pay for its page faults every time.
+_REUSING_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
 # Its input ends when the parent does, even by SIGKILL. It then kills its whole process group.
 _WATCHDOG = ("/bin/sh", "-c", "read never; kill -s KILL 0")
 
@@ -47,7 +49,7 @@ class Interpreter:
                 stdout=printing,
                 stderr=subprocess.STDOUT,
                 process_group=self._watchdog.pid,
-                env={**_SHARING_CORES, **os.environ, **variables},
+                env={**_SHARING_CORES, **_REUSING_MEMORY, **os.environ, **variables},
             )
             kept.callback(self.process.wait)
             kept.callback(self.kill)
