@@ -101,7 +101,7 @@ def main(action: str, results: Path, adapters: Path = ADAPTERS) -> str | None:
         targets = [name for name, t in read(manifest)["target"].items() if "environment" in t]
         if action == "check":
             problems += losses(now, manifest.parent, targets)
-        elif targets:
+        elif now.keys() & targets:
             record(now, manifest.parent, targets)
     return "\n".join([*problems, "If that is intended, run `make generate`."]) if problems else None
 
