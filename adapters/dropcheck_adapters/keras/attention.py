@@ -36,6 +36,7 @@ class MultiHeadAttention:
             "framework": "keras",
             "version": self._keras.__version__,
             "dense_copies": True,
+            "has_eval_mode": True,
             "slow": True,
             "economies": ("slow", "dtypes"),
         }
