@@ -63,7 +63,7 @@ def test_every_defect_is_explained_and_shown_in_plain_code(folder, framework):
     for defect in script("docs/make_findings.py")["defects"](folder, framework):
         assert all([defect.title, defect.severity, defect.versions, defect.targets]), defect
         assert set(defect.targets) <= framework.targets.keys()
-        assert "assert " in defect.snippet
+        assert re.search(r"assert |pytest\.raises", defect.snippet)
         assert "dropcheck" not in defect.snippet
 
 
