@@ -12,6 +12,8 @@ from dropcheck_adapters.tensorflow.arrays import differentiate, to_numpy
 
 Saved = Callable[[Array], list[Array]]
 
+_FEW_COMPILATIONS = {"slow": True, "max_shapes": 8, "p_values": (0.3, 0.9)}
+
 
 class TensorFlow:
     """tf.nn.dropout has no eval mode, and refuses p=1."""
@@ -27,7 +29,7 @@ class TensorFlow:
             "has_eval_mode": False,
             "accepts_p_one": False,
             "dense_copies": True,
-            "economies": tuple(economies),
+            "economies": (*economies, *(["dtypes"] if len(self.dtypes) < len(DTYPES) else [])),
             **economies,
         }
 
@@ -69,9 +71,11 @@ class Eager(TensorFlow):
 class Xla(TensorFlow):
     """Each shape, dtype and p costs a compilation."""
 
+    dtypes = ("float32", "bfloat16")
+
     def __init__(self) -> None:
         compiled = tf.function(tf.nn.dropout, jit_compile=True)
-        super().__init__(compiled, slow=True, max_shapes=8, p_values=(0.3, 0.9))
+        super().__init__(compiled, **_FEW_COMPILATIONS)
 
 
 class XlaGenerator(TensorFlow):
@@ -82,8 +86,7 @@ class XlaGenerator(TensorFlow):
     def __init__(self) -> None:
         self._generator = tf.random.Generator.from_seed(0)
         compiled = tf.function(self._dropout, jit_compile=True)
-        super().__init__(compiled, slow=True, max_shapes=8, p_values=(0.3, 0.9))
-        self.traits["economies"] += ("dtypes",)
+        super().__init__(compiled, **_FEW_COMPILATIONS)
 
     def _dropout(self, x: Any, p: float) -> Any:
         return tf.nn.experimental.general_dropout(x, p, self._generator.uniform)
