@@ -35,9 +35,7 @@ def misjudged(seed: int) -> list[str]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=5, help="how many")
-    print(
-        f"{len(zoo_fused.faulty())} faulty kernels and {len(zoo_fused.correct_targets())} correct ones"
-    )
+    print(f"{len(zoo_fused.faulty())} faulty and {len(zoo_fused.correct_targets())} correct")
     failed = False
     for seed in range(1, parser.parse_args().seeds + 1):
         wrong = misjudged(seed)

@@ -64,7 +64,10 @@ def test_a_target_that_loads_only_once_is_judged_by_one_worker(cli):
     ("fault", "check"),
     [
         ("def backward(self, saved, dy): return dy * np.max(saved, initial=0)", "grad.mask"),
-        ("def forward(self, x, p, t): return super().forward(x * (1 + p * t), p, t)", "values.scaled"),
+        (
+            "def forward(self, x, p, t): return super().forward(x * (1 + p * t), p, t)",
+            "values.scaled",
+        ),
         ("def forward(self, x, p, t): return super().forward(x, p, True)", "identity.eval"),
     ],
 )
