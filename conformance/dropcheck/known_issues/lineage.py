@@ -5,6 +5,8 @@ passing, the entry's symptoms in the older checks hold in the newer one too.
 """
 
 ANCESTORS = {
+    "fused.backward_masks": ("grad.mask",),
+    "fused.positions": ("mask.rate",),
     "grad.any_order": (
         "grad.boundaries",
         "grad.interleaved",

@@ -97,7 +97,7 @@ def output(subject: Subject, case: FusedCall) -> Outcome:
 def _gradient_cases(budget: Budget) -> Iterator[FusedCall]:
     yield from _everywhere(budget)
     if budget.traits.fused != "attention":
-        yield from calls(budget, problems(budget, 0.3), sparse_dy=True)
+        yield from calls(budget, problems(budget, 0.3), (0.5, 0.6), sparse_dy=True)
 
 
 @check(

@@ -45,7 +45,8 @@ def random_dy(call: FusedCall, like: Array, *keys: int) -> Array:
     rows, width = prod(like.shape[:-1]), like.shape[-1]
     chosen: Array = private_rng(call.seed).integers(0, rows, (width,))
     # The last rows are the likeliest to be left over from a block.
-    chosen[::2] = rows - 1 - np.arange(len(chosen[::2])) % min(rows, 4)
+    chosen[::3] = rows - 1
+    chosen[1::3] = rows - 1 - np.arange(len(chosen[1::3])) % min(rows, 4)
     wanted = (np.arange(rows)[:, None] == chosen).reshape(like.shape)
     return np.where(wanted, dy, like.dtype.type(0))
 
