@@ -15,6 +15,8 @@ from multiprocessing import Pipe
 _SHARING_CORES = {"OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "passive"}
 # glibc would map each large array afresh, and pay for its page faults every time.
 _REUSING_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
+# Cached bytecode of the user's modules could miss an edit made within the same second.
+_NO_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "1"}
 # Its input ends when the parent does, even by SIGKILL. It then kills its whole process group.
 _WATCHDOG = ("/bin/sh", "-c", "read never; kill -s KILL 0")
 
@@ -42,14 +44,14 @@ class Interpreter:
             )
             descriptors = (theirs.fileno(), self.shared_file)
             self.process = subprocess.Popen(
-                [sys.executable, "-PBu", "-m", "dropcheck.worker", *map(str, descriptors)],
+                [sys.executable, "-Pu", "-m", "dropcheck.worker", *map(str, descriptors)],
                 pass_fds=descriptors,
                 cwd=folder,
                 stdin=subprocess.DEVNULL,
                 stdout=printing,
                 stderr=subprocess.STDOUT,
                 process_group=self._watchdog.pid,
-                env={**_SHARING_CORES, **_REUSING_MEMORY, **os.environ, **variables},
+                env={**_NO_BYTECODE, **_SHARING_CORES, **_REUSING_MEMORY, **os.environ, **variables},
             )
             kept.callback(self.process.wait)
             kept.callback(self.kill)
