@@ -17,6 +17,7 @@ _SHARING_CORES = {"OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "passive"}
 _REUSING_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
 # Cached bytecode of the user's modules could miss an edit made within the same second.
 _NO_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "1"}
+_DEFAULTS = _SHARING_CORES | _REUSING_MEMORY | _NO_BYTECODE
 # Its input ends when the parent does, even by SIGKILL. It then kills its whole process group.
 _WATCHDOG = ("/bin/sh", "-c", "read never; kill -s KILL 0")
 
@@ -51,7 +52,7 @@ class Interpreter:
                 stdout=printing,
                 stderr=subprocess.STDOUT,
                 process_group=self._watchdog.pid,
-                env={**_NO_BYTECODE, **_SHARING_CORES, **_REUSING_MEMORY, **os.environ, **variables},
+                env={**_DEFAULTS, **os.environ, **variables},
             )
             kept.callback(self.process.wait)
             kept.callback(self.kill)

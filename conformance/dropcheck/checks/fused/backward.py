@@ -25,7 +25,8 @@ _WORK = 1 << 20
 
 def _probed_calls(budget: Budget) -> Iterator[FusedCall]:
     for call in calls(budget, problems(budget), (0.4, 0.1, 0.7)):
-        yield replace(call, probes=max(round(_WORK * budget.profile.effort**2) // call.size, 2))
+        most = max(round(_WORK * budget.profile.effort**2) // call.size, 2)
+        yield replace(call, probes=most) if most < max(call.problem.shape) // 2 else call
 
 
 def _affordable(probes: list[GradientProbe], case: FusedCall) -> Iterator[GradientProbe]:

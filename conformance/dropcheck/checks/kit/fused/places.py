@@ -61,5 +61,8 @@ def mask_text(op: FusedOp, masks: tuple[Mask, Mask], labels: tuple[str, str]) ->
         for title, panel in zip((*labels, "differ"), panels, strict=True)
     ]
     width = max(len(line) for lines in columns for line in lines)
-    lines = ["  ".join(part.ljust(width) for part in parts) for parts in zip(*columns, strict=True)]
+    lines = [
+        "  ".join(part.ljust(width) for part in parts).rstrip()
+        for parts in zip(*columns, strict=True)
+    ]
     return "\n".join([f"# is kept; from {row} {top} down and {column} {left} across", *lines])
