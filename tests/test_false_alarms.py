@@ -78,13 +78,18 @@ def small_cases(check, count):
 def test_p_values_on_correct_masks_are_uniform_or_conservative(check):
     subject = subject_of(correct_target(check))
     count = 100 if check.id.startswith(("mask.patterns", "fused.")) else 300
-    smallest = [min(p_values(check.measure(subject, c))) for c in small_cases(check, count)]
+    measured = [check.measure(subject, case) for case in small_cases(check, count)]
+    smallest = [min(p_values(measurement)) for measurement in measured]
 
     # One-sided: only too many small p-values would be a fault.
     assert stats.kstest(smallest, "uniform", alternative="greater").pvalue > 1e-3
     assert min(smallest) > 1e-3 / count
-    # A birthday test sees no repeat at all in a good generator.
-    assert min(smallest) < 0.5 or check.id == "seed.distinct"
+    if check.id in ("fused.calls", "fused.independent"):
+        # These correct for so many offsets that only their raw p-values are ever small by chance.
+        assert min(r.log_p for m in measured for r in m.readings) < np.log(1e-3)
+    else:
+        # A birthday test sees no repeat at all in a good generator.
+        assert min(smallest) < 0.5 or check.id == "seed.distinct"
 
 
 def passing_counts(total, p, threshold):

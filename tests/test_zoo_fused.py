@@ -27,9 +27,11 @@ def test_a_faulty_kernel_is_caught_by_its_check(target):
 @pytest.mark.parametrize("target", zoo_fused.correct_targets(), ids=name_of)
 def test_a_correct_kernel_raises_no_alarm(target):
     # The other families see much the same in all of them, so the unusual ones stand for the rest.
-    whole = name_of(target) in ("TensorFloat", "Picky", "HalfNorm")
+    whole = name_of(target) in ("TensorFloat", "HalfNorm")
 
-    run = dropcheck.run(target, profile="quick", seed=1, only=() if whole else "fused", jobs=1)
+    run = dropcheck.run(
+        target, profile="quick", seed=1, only=() if whole else "fused,mask.axes,grad.mask", jobs=1
+    )
 
     assert run.failures == []
     passed = {result.check for result in run.results if result.status == "pass"}

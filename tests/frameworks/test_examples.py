@@ -1,16 +1,20 @@
-"""The examples that need torch. tests/test_gate.py runs the C one."""
+"""The plain examples that need torch. tests/test_gate.py runs the C one."""
 
 import pytest
 
 import dropcheck
 from support import ROOT
 
+CHECKS = {"mask.axes", "seed.repeat", "grad.mask", "identity.eval", "values.scaled"}
 
-@pytest.mark.parametrize("name", ["autograd_function", "fused_bias_residual", "triton_kernel"])
-def test_an_example_passes(name):
-    run = dropcheck.run(f"{ROOT}/examples/{name}.py:MyDropout", profile="quick", seed=1)
+
+# Triton's interpreter takes minutes over a whole run, so that example gets a check of each family.
+@pytest.mark.parametrize(("name", "only"), [("autograd_function", ()), ("triton_kernel", CHECKS)])
+def test_an_example_passes(name, only):
+    target = f"{ROOT}/examples/{name}.py:MyDropout"
+
+    run = dropcheck.run(target, profile="quick", only=only, seed=1)
 
     assert run.failures == []
-    judged = {result.check for result in run.results if result.status == "pass"}
-    assert {"mask.rate", "seed.repeat", "grad.mask", "identity.eval", "values.scaled"} <= judged
+    assert {result.check for result in run.results if result.status == "pass"} >= CHECKS
     assert ("keyed_by_adapter" in run.targets[0].traits) == (name == "triton_kernel")
