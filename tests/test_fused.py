@@ -15,7 +15,7 @@ from dropcheck.dtypes import DTYPES
 from dropcheck.fused import Attention, DropoutAddNorm, FusedOp, Probe, Problem, pattern
 from dropcheck.fused.formulas import evaluate
 from dropcheck.stats.offsets import scan_offsets
-from support import judge
+from support import judge, search_of
 from zoo_fused import attention
 from zoo_fused.base import Epilogue, Flash, Norm
 
@@ -155,6 +155,24 @@ def test_max_shapes_caps_the_shapes_of_all_families_together(kernel):
         result = judge(Compiled(), check)
         assert (result.findings, result.cases > 0) == ([], True)
     assert len(seen) == 6
+
+
+def test_whole_tiles_do_not_blow_up_a_case_of_many_tiny_heads():
+    sizes = []
+
+    class Tiled(Flash):
+        traits = {"length_multiple": 128, "widths": (128,)}  # noqa: RUF012
+
+        def fused_forward(self, operands, *rest):
+            sizes.append(operands["q"].size)
+            return super().fused_forward(operands, *rest)
+
+    offered = []
+    search_of(Tiled(), "fused.output", profile="default").try_all(offered.append)
+    y, _ = examine(Tiled())[0].forward(np.ones((66_001, 1, 2), np.float32), 0.0, True)
+
+    assert max(case.size for case in offered) < 1 << 22
+    assert (y.min(), max(sizes) < 1 << 20) == (1, True)
 
 
 class Misshapen(FusedOp):

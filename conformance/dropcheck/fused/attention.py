@@ -180,7 +180,7 @@ def _feature_names(given: Sequence[str]) -> tuple[str, ...]:
 
 
 def _visible_keys(problem: Problem) -> Array:
-    return np.asarray(pattern.visible(problem).sum(axis=-1, keepdims=True))
+    return np.asarray(pattern.visible(problem).sum(axis=-1, keepdims=True), np.float32)
 
 
 def _slices(length: int, width: int) -> Iterator[tuple[slice, Array]]:

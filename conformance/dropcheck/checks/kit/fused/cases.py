@@ -83,6 +83,11 @@ def fit(problem: Problem, traits: Traits) -> Problem:
     )
 
 
+def is_bloated(wanted: Problem, fitted: Problem) -> bool:
+    """Whether fitting has padded so many tiny rows or heads that the call is unaffordable."""
+    return prod(fitted.shape) > max(8 * prod(wanted.shape), 1 << 20)
+
+
 def _fit_width(width: int, traits: Traits) -> int:
     if traits.widths:
         return min(traits.widths, key=lambda allowed: (allowed < width, abs(allowed - width)))

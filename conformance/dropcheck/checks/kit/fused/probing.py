@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import prod
 from typing import Any
 
@@ -13,10 +13,10 @@ from dropcheck import reference
 from dropcheck.adapter.description import Contract, describe
 from dropcheck.adapter.traits import Shape, Traits, parse_traits
 from dropcheck.checks.kit.expect import scale_candidates
-from dropcheck.checks.kit.fused.cases import fit
+from dropcheck.checks.kit.fused.cases import fit, is_bloated
 from dropcheck.checks.kit.fused.operands import probe_operands, spread
 from dropcheck.checks.kit.fused.precision import tolerance
-from dropcheck.checks.kit.fused.shapes import SHAPES
+from dropcheck.checks.kit.fused.shapes import SHAPES, probe_sizes
 from dropcheck.checks.kit.outcomes import LeftOut
 from dropcheck.dtypes import DTYPES, Array, Mask
 from dropcheck.errors import SetupError
@@ -30,13 +30,6 @@ _NO_HOOKS = Contract([], {})
 _ROUNDINGS = 3
 
 
-def probe_sizes(max_shapes: int) -> tuple[int, ...]:
-    """The only sizes of probe for a kernel that may see few shapes. The rest are for `fused`."""
-    return ((1 << 13,), (1 << 11, 1 << 17), (1 << 10, 1 << 15, 1 << 20))[
-        min(max(max_shapes // 3, 1), 3) - 1
-    ]
-
-
 @dataclass(frozen=True)
 class _Plan:
     problem: Problem
@@ -45,13 +38,18 @@ class _Plan:
     """Attention's dv, which shows values as well as the mask, under the same operands."""
     shown: Mask
     """The positions that one call shows, forward and backward, and that can have an effect."""
+    operands: dict[str, Array]
+
+    @cached_property
+    def _shows_all(self) -> bool:
+        return bool(self.shown.all())
 
     def gather(self, part: Any, values: Array, size: int) -> Array:
         if values.shape != self.shown.shape:
             whole = np.zeros(self.shown.shape, values.dtype)
             whole[part] = values
             values = whole
-        return (values.reshape(-1) if self.shown.all() else values[self.shown])[:size]
+        return (values.reshape(-1) if self._shows_all else values[self.shown])[:size]
 
 
 class Probed:
@@ -136,7 +134,8 @@ class Probed:
 
         def overlooks(name: str, one: float, other: float) -> bool:
             given = ({**plan.probe.operands, name: value} for value in (one, other))
-            before, after = (self._run(plan.problem, g, dtype, 0.0, True)[0] for g in given)
+            both = (probe_operands(self.fused_op, plan.problem, g, dtype) for g in given)
+            before, after = (self._run(plan.problem, operands, 0.0, True)[0] for operands in both)
             return np.array_equal(before, after)
 
         self.ignored = [name for name in self.fused_op.optional if overlooks(name, 0, 1)]
@@ -146,7 +145,7 @@ class Probed:
 
     def forward(self, x: Array, p: float, training: bool) -> tuple[Array, Any]:
         plan = self._plan(x.shape, x.dtype)
-        output, *kept = self._run(plan.problem, plan.probe.operands, x.dtype, p, training)
+        output, *kept = self._run(plan.problem, plan.operands, p, training)
         shown = plan.gather(plan.probe.part, plan.probe.read(_widened(output)), x.size)
         saved = plan, output, *kept, p, training
         return self._as_dropout(shown, x, p, training), saved
@@ -162,10 +161,9 @@ class Probed:
         return self._as_dropout(plan.gather(probe.part, shown, dy.size), dy, p, training)
 
     def _run(
-        self, problem: Problem, given: Any, dtype: np.dtype[Any], p: float, training: bool
+        self, problem: Problem, operands: Mapping[str, Array], p: float, training: bool
     ) -> tuple[Array, list[Array], Any]:
         op = self.fused_op
-        operands = probe_operands(op, problem, given, dtype)
         arrays = {name: lay_out(values).array for name, values in operands.items()}
         returned, context = self._adapter.fused_forward(arrays, op.options(problem), p, training)
         outputs = list(returned) if isinstance(returned, tuple | list) else [returned]
@@ -178,9 +176,8 @@ class Probed:
         if not self._is_attention:
             return np.asarray(ones * scales[0])
         allowed = _ROUNDINGS * tolerance(like.dtype, self.uses_tf32(like.dtype))
-        lowest, highest = shown.min(where=keep, initial=np.inf), shown.max(initial=0)
         for scale in scales:
-            if max(abs(lowest - float(scale)), abs(highest - float(scale))) <= allowed * scale:
+            if np.abs(shown - keep * shown.dtype.type(scale)).max(initial=0) <= allowed * scale:
                 return np.asarray(ones * scale)
         return shown.astype(like.dtype).reshape(like.shape)
 
@@ -193,13 +190,15 @@ class Probed:
             size = next((rung for rung in probe_sizes(most) if rung >= size), 0)
             if not size:
                 raise LeftOut("A mask of this size would need a shape beyond `max_shapes`.")
-        reason = None
+        reason: str | None = "The declared limits would make the operands too large."
         for block in self._blocks((size,) if most else shape, size):
-            plan = self._plan_for(fit(block, self._traits))
+            if is_bloated(block, fit(block, self._traits)):
+                continue
+            plan = self._plan_for(fit(block, self._traits), dtype)
             while (shown := int(np.count_nonzero(plan.shown))) < size:
                 batch = -(-size // shown) * block.shape[0]
                 block = Problem((batch, *block.shape[1:]), block.head_size)
-                plan = self._plan_for(fit(block, self._traits))
+                plan = self._plan_for(fit(block, self._traits), dtype)
             if (reason := self.refusal(plan.problem, dtype)) is None:
                 return plan
         raise LeftOut(reason)
@@ -216,7 +215,7 @@ class Probed:
             sides.insert(0, (1, *shape)[-3:])  # type: ignore[arg-type]
         return [Problem((1, *side), -(-max(side[1:]) // 8) * 8) for side in sides]
 
-    def _plan_for(self, problem: Problem) -> _Plan:
+    def _plan_for(self, problem: Problem, dtype: np.dtype[Any]) -> _Plan:
         op = self.fused_op
         probe = next(iter(op.probes(problem)))
         gradient_probe = next(iter(op.gradient_probes(problem))) if self._is_attention else None
@@ -224,7 +223,8 @@ class Probed:
         shown[probe.part] = backward[gradient_probe.part if gradient_probe else ...] = True
         visible = op.visible(problem)
         shown = shown & backward & (True if visible is None else visible)
-        return _Plan(problem, probe, gradient_probe, shown)
+        operands = probe_operands(op, problem, probe.operands, dtype)
+        return _Plan(problem, probe, gradient_probe, shown, operands)
 
 
 def _widened(array: Array) -> Array:

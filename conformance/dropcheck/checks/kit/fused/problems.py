@@ -10,9 +10,8 @@ from msgspec.structs import replace
 
 from dropcheck.adapter.traits import Traits
 from dropcheck.checks.kit.definition import Budget
-from dropcheck.checks.kit.fused.cases import fit, is_declared, switch_on
-from dropcheck.checks.kit.fused.probing import probe_sizes
-from dropcheck.checks.kit.fused.shapes import HEAD_SIZES, SHAPES
+from dropcheck.checks.kit.fused.cases import fit, is_bloated, is_declared, switch_on
+from dropcheck.checks.kit.fused.shapes import HEAD_SIZES, SHAPES, probe_sizes
 from dropcheck.fused import Problem
 
 _VARIATIONS: tuple[dict[str, Any], ...] = (
@@ -52,7 +51,8 @@ def _shapes_left(most: int) -> int:
 
 
 def _admitted(budget: Budget, wanted: list[Problem]) -> list[Problem]:
-    fitted = dict.fromkeys(fit(problem, budget.traits) for problem in wanted)
+    pairs = ((problem, fit(problem, budget.traits)) for problem in wanted)
+    fitted = dict.fromkeys(pair[1] for pair in pairs if not is_bloated(*pair))
     narrowest = budget.adapter.fused_op.narrowest
     return [problem for problem in fitted if problem.shape[-1] >= narrowest]
 

@@ -91,8 +91,9 @@ class Rig:
                 done = self.probe(call, own[turn].operands if turn < len(own) else {})
                 if turn < len(own):
                     self._read(done, own[turn], mask)
-        for call, mask in zip(calls, masks, strict=True):
-            self._expect_pattern(call, mask)
+        for call, own, mask in zip(calls, probes, masks, strict=True):
+            if own:
+                self._expect_pattern(call, mask)
         return masks
 
     def _probes(self, call: FusedCall) -> list[Probe]:
@@ -114,7 +115,7 @@ class Rig:
 
     def _expect_pattern(self, call: FusedCall, keep: Mask) -> None:
         visible = self.op.visible(call.problem)
-        if visible is not None and self._probes(call) and (leaks := keep & ~visible).any():
+        if visible is not None and (leaks := keep & ~visible).any():
             where = place(self.op, "mask", leaks)
             raise Violation("leak", f"A key that the pattern forbids has weight, at {where}")
 

@@ -67,3 +67,10 @@ SHAPES = {
     ),
 }
 """By the trait `fused`."""
+
+
+def probe_sizes(max_shapes: int) -> tuple[int, ...]:
+    """The only sizes of probe for a kernel that may see few shapes. The rest are for `fused`."""
+    return ((1 << 13,), (1 << 11, 1 << 17), (1 << 10, 1 << 15, 1 << 20))[
+        min(max(max_shapes // 3, 1), 3) - 1
+    ]
