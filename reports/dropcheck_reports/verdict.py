@@ -74,7 +74,7 @@ class Verdict:
         problems += [] if self.complete else ["the run is incomplete"]
         if not self.passed:
             return f"FAILED: {', '.join(problems) or 'nothing was judged'}"
-        known = len({issue.id for issue, _ in self.known_issues()})
+        known = len(self.known_issues())
         blind = sum(result.wholly_excused for result in self.results)
         remarks = [f"with {plural(known, 'known issue')}"] if known else []
         remarks += [f"{plural(blind, 'cell')} wholly excused"] if blind else []
