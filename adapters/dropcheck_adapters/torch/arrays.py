@@ -7,12 +7,10 @@ import torch
 from dropcheck.adapter import DTYPES, Array
 from dropcheck_adapters.memory import ALIGNMENT, surroundings
 
-_BFLOAT16 = DTYPES["bfloat16"]
-
 
 def view(array: Array) -> torch.Tensor:
     """A CPU tensor on the array's own memory."""
-    if array.dtype == _BFLOAT16:
+    if array.dtype.type.__name__ == "bfloat16":  # By name, as importing the dtype is slow.
         return torch.from_numpy(array.view("int16")).view(torch.bfloat16)
     return torch.from_numpy(array)
 
@@ -47,7 +45,7 @@ def to_numpy(tensor: Any) -> Any:
     if not isinstance(tensor, torch.Tensor):
         return tensor
     if tensor.dtype == torch.bfloat16:
-        return tensor.detach().view(torch.int16).numpy(force=True).view(_BFLOAT16)
+        return tensor.detach().view(torch.int16).numpy(force=True).view(DTYPES["bfloat16"])
     return tensor.numpy(force=True)
 
 

@@ -5,6 +5,10 @@ import os
 
 SIZE = 64
 
+# Counted, because asking for the process id would cost a system call after every hook.
+_forks: list[None] = []
+os.register_at_fork(after_in_child=lambda: _forks.append(None))
+
 
 class Pulse:
     def __init__(self, descriptor: int = -1) -> None:
@@ -15,26 +19,33 @@ class Pulse:
         self._beats = 0
         self._running: list[str] = []
         self._named = ""
-        self._owner = os.getpid()
+        self._forks_before = len(_forks)
 
     def enter(self, hook: str) -> None:
         self._running.append(hook)
-        self.beat()
+        if hook != self._named:
+            self._name(hook)
+        self._beats += 2
+        self._count[0] = self._beats + 1
 
     def leave(self) -> None:
-        if os.getpid() != self._owner:
+        if len(_forks) != self._forks_before:
             os._exit(0)  # The hook forked, and its copy of the worker must not answer too.
         self._running.pop()
         self.beat()
 
     def beat(self) -> None:
-        # A slice, because another thread's hook may return at any moment.
-        last = self._running[-1:]
-        if last and last[0] != self._named:
-            self._named = last[0]
-            self._memory[8:] = last[0].encode()[: SIZE - 8].ljust(SIZE - 8)
         self._beats += 2
-        self._count[0] = self._beats + len(last)
+        # A slice, because another thread's hook may return at any moment.
+        if self._running and (last := self._running[-1:]):
+            self._name(last[0])
+            self._count[0] = self._beats + 1
+        else:
+            self._count[0] = self._beats
+
+    def _name(self, hook: str) -> None:
+        self._named = hook
+        self._memory[8:] = hook.encode()[: SIZE - 8].ljust(SIZE - 8)
 
     def read(self) -> tuple[int, str]:
         """A value that changes with every beat, and the hook that is running, if any."""

@@ -1,5 +1,6 @@
 """The `dropcheck` command."""
 
+import gc
 import io
 import signal
 import sys
@@ -34,8 +35,11 @@ def main() -> None:
 
 def _run_command() -> None:
     with head_start() if sys.argv[1:2] in (["run"], ["replay"]) else nullcontext():
+        gc.disable()  # Imports make many objects and no garbage.
         from dropcheck.cli.app import app
 
+        gc.freeze()
+        gc.enable()
         try:
             app(prog_name="dropcheck")
         finally:

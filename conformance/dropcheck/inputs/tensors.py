@@ -23,8 +23,8 @@ _GUARD_VALUE = 7.0
 _ALIGNMENT = 64
 # Large inputs repeat a block. Its length is prime, so that no stride lines up with it.
 _BLOCK = 65_537
-_POOLED_BLOCKS = 66
-"""Enough for every usual large case, of up to 2^22 elements and a few."""
+_POOLED_BLOCKS = 66, 262
+"""Enough for the large cases, of 2^22 elements and a few, and for those past 2^24."""
 # Keeps our data independent of a target that feeds the same seed to the same generator.
 _SALT = 0x64726F70
 
@@ -70,10 +70,10 @@ def pooled_values(shape: Shape, dtype: np.dtype[Any], kind: Values, p: float, *k
     start = zlib.crc32(b"%d " * len(keys) % keys) % _BLOCK
     if size <= _BLOCK:
         pool = _short_pool(dtype, kind, exponents)
-    elif size <= (_POOLED_BLOCKS - 1) * _BLOCK:
-        pool = _long_pool(dtype, kind, exponents)
     else:
-        pool = _repeated(_short_pool(dtype, kind, exponents), size // _BLOCK + 2)
+        needed = size // _BLOCK + 2
+        blocks = next((usual for usual in _POOLED_BLOCKS if usual >= needed), needed)
+        pool = _long_pool(dtype, kind, exponents, blocks)
     return pool[start : start + size].reshape(shape)
 
 
@@ -85,8 +85,10 @@ def _short_pool(dtype: np.dtype[Any], kind: Values, exponents: tuple[int, int]) 
 
 
 @lru_cache(2)
-def _long_pool(dtype: np.dtype[Any], kind: Values, exponents: tuple[int, int]) -> Array:
-    return _repeated(_short_pool(dtype, kind, exponents), _POOLED_BLOCKS)
+def _long_pool(
+    dtype: np.dtype[Any], kind: Values, exponents: tuple[int, int], blocks: int
+) -> Array:
+    return _repeated(_short_pool(dtype, kind, exponents), blocks)
 
 
 def _repeated(pool: Array, blocks: int) -> Array:
@@ -113,6 +115,7 @@ def _draw(
     return values
 
 
+@lru_cache(256)
 def _exponents(dtype: np.dtype[Any], kind: Values, p: float) -> tuple[int, int]:
     if kind != "wide":
         return -1, 0

@@ -47,13 +47,17 @@ def _places(runner: Runner, checks: Sequence[Check]) -> list[Place]:
 
 @contextmanager
 def _in_threads(runner: Runner, waiting: deque[Place], extra: int) -> Iterator[Callable[[], None]]:
-    """A thread for each worker. They only wait for replies, so they do not compete for the GIL."""
+    """A thread for each worker. They only wait for replies, so they do not compete for the GIL.
+
+    The first takes the cheapest cell, for early failures. The others take the dearest, so that
+    none is left alone with a long one at the end.
+    """
     endings: SimpleQueue[BaseException | None] = SimpleQueue()
 
-    def serve() -> None:
+    def serve(take: Callable[[], Place] = waiting.popleft) -> None:
         while True:
             try:
-                check, dtype = waiting.popleft()
+                check, dtype = take()
             except IndexError:
                 return
             runner.result(check, dtype)
@@ -63,7 +67,7 @@ def _in_threads(runner: Runner, waiting: deque[Place], extra: int) -> Iterator[C
         # A target that loads only once, perhaps for lack of memory, is left to the first worker.
         with suppress(SetupError):
             runner.workers.add()
-            serve()
+            serve(waiting.pop)
 
     def pass_on_error(thread: Future[None]) -> None:
         if error := thread.exception():

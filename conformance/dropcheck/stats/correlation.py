@@ -56,7 +56,8 @@ def _centred(rows: Mask, count: int, width: int | None = None) -> Iterator[Sums]
     rate, length = np.float32(np.count_nonzero(rows) / rows.size), rows.shape[1]
     for start in range(0, len(rows), count):
         part = rows[start : start + count]
-        block = np.zeros_like(part, np.float32, shape=(len(part), width or length))
+        block = np.empty_like(part, np.float32, shape=(len(part), width or length))
+        block[:, length:] = 0
         np.subtract(part.view(np.uint8), rate, out=block[:, :length], dtype=np.float32)
         yield block
 

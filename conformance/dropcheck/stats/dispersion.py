@@ -19,11 +19,12 @@ def dispersion(counts: NDArray[Any], block: int, rng: np.random.Generator) -> tu
     first = counts[0 : 2 * pairs : 2].astype(np.int64)
     sums = first + counts[1 : 2 * pairs : 2]
     quantiles = rng.random(pairs)
-    for total in np.unique(sums):
-        chosen = sums == total
-        lowest, pmf = _split_pmf(int(total), block)
-        index = np.clip(first[chosen] - lowest, 0, pmf.size - 1)
-        quantiles[chosen] = np.cumsum(pmf)[index] - quantiles[chosen] * pmf[index]
+    order = np.argsort(sums)
+    totals, starts = np.unique(sums[order], return_index=True)
+    for total, chosen in zip(totals.tolist(), np.split(order, starts[1:]), strict=True):
+        lowest, pmf = _split_pmf(total, block)
+        index = np.minimum(np.maximum(first[chosen] - lowest, 0), pmf.size - 1)
+        quantiles[chosen] = pmf.cumsum()[index] - quantiles[chosen] * pmf[index]
     squares = float(np.sum(scipy.special.ndtri(np.clip(quantiles, 1e-15, 1 - 1e-15)) ** 2))
     return min(
         1.0,

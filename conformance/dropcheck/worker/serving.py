@@ -2,10 +2,14 @@
 
 import ctypes
 import faulthandler
+import gc
+import mmap
 import os
 import resource
 import sys
+from contextlib import suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -27,6 +31,8 @@ from dropcheck.worker.survey import list_cases, try_case
 from dropcheck.worker.timing import time_new_shapes, time_target
 from dropcheck_reports.errors import DropcheckError
 from dropcheck_reports.text import printable
+
+_MOST_KEPT_BYTES = 450 << 20
 
 
 class Worker:
@@ -67,6 +73,7 @@ class Worker:
             adapter = load_adapter(request.target)
             self._adapter, self._description = _examine_on(adapter, request.device)
             located = locate_known_issues(self._description, adapter, request.target)
+            gc.freeze()  # Or every full collection would visit the whole framework.
             return messages.Loaded(located, reference.backend_name())
         finally:
             self._pulse.leave()
@@ -124,9 +131,11 @@ def _examine_on(adapter: object, device: str | None) -> tuple[object, Descriptio
 
 
 def _release_memory() -> None:
-    """glibc keeps freed samples for reuse, which would add them to a later check's peak."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
+    """glibc keeps freed samples for reuse. That spares page faults, but adds to a later peak."""
+    with suppress(AttributeError, OSError):  # Not Linux, or not glibc.
+        resident = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+        if resident > _MOST_KEPT_BYTES:
+            ctypes.CDLL(None).malloc_trim(0)
 
 
 def serve() -> None:

@@ -144,6 +144,8 @@ class Subject:
 
 
 def vetted(hook: str, returned: object, shape: Shape, dtype: np.dtype[Any] | None) -> Array:
+    if type(returned) is np.ndarray and returned.shape == shape and returned.dtype is dtype:
+        return returned
     # NumPy turns 0-d results into scalars, so those count as arrays.
     if not isinstance(returned, (np.ndarray, np.generic)):
         raise Violation(
