@@ -22,6 +22,7 @@ Op = Literal[
 
 Spelling = Literal[
     "plain", "omitted", "constant-nodes", "unread-mask", "seeded",
+    "read-in-branch", "inside-branch",
     "opset7", "opset8", "opset9", "opset10", "opset11",
 ]  # fmt: skip
 """The ways in which ONNX can write one graph down. docs/graphs.md explains each."""

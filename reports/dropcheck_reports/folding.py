@@ -68,6 +68,8 @@ def _signature(result: Result) -> tuple[str, ...]:
     code = result.findings[0].code if result.findings else ""
     if code in _BAD_RETURNS:
         return code, result.message.partition(":")[0]
+    if code == "unloadable":  # The exception, without the config under which it was raised.
+        return code, result.message.partition(": ")[2]
     if result.status == "fail":
         return code, result.check
     # An exception's text often quotes the seed, the size or the shape.

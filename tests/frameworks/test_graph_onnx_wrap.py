@@ -11,6 +11,7 @@ from dropcheck.checks.kit.graph.scenario import Drop
 from dropcheck.checks.kit.outcomes import LeftOut, Violation
 from dropcheck_adapters.onnx import wrap
 from dropcheck_adapters.onnx.writing import to_onnx
+from dropcheck_reports.folding import Folder
 from support import subject_of
 
 EVAL, LIVE = Drop(p=0.5, training=False), Drop(p=0.5, training=True)
@@ -49,6 +50,39 @@ def test_each_spelling_is_valid_onnx(drop, spelling, opset, inputs, outputs, att
     assert (model.opset_import[0].version, node.input[1:]) == (opset, inputs)
     assert (len(node.output), [each.name for each in node.attribute]) == (outputs, attributes)
     assert any(n.op_type == "Constant" for n in model.graph.node) == (spelling == "constant-nodes")
+
+
+@pytest.mark.parametrize(
+    ("spelling", "moved"), [("inside-branch", {"Dropout"}), ("read-in-branch", {"Cast", "Neg"})]
+)
+def test_the_branches_are_valid_onnx(spelling, moved):
+    case = inside(Drop(p=0.5, training=True, mask="applied"), config="opset13")
+    model = to_onnx(case.graph(), spelling)
+
+    onnx.checker.check_model(model, full_check=True)
+    attributes = [each for node in model.graph.node for each in node.attribute]
+    assert {node.op_type for each in attributes for node in each.g.node} == moved
+
+
+def test_a_pass_that_forgets_the_readers_in_a_branch_is_caught():
+    def rewire(model):
+        dropout = dropout_of(model)
+        for node in model.graph.node:
+            node.input[:] = [dropout.input[0] if n in dropout.output else n for n in node.input]
+        model.graph.node.remove(dropout)
+        return model
+
+    plain = inside(EVAL, config="opset13")
+    assert not CHECKS["graph.spellings"].judge(subject_of(wrap(rewire)), plain).violations
+    case = inside(EVAL, config="opset13", spelling="read-in-branch")
+    assert violation("graph.spellings", rewire, case).code == "unloadable"
+
+
+def test_one_mistake_in_a_pass_is_one_finding():
+    run = dropcheck.run(wrap(lambda model: None, opsets=[13]), profile="quick", seed=1)
+
+    assert len(run.failures) > 5
+    assert len(Folder(run.checks).fold(run.failures)) == 1
 
 
 def test_a_one_line_adapter_gets_a_verdict(tmp_path):

@@ -1,7 +1,7 @@
 """Neutral graphs as ONNX models, run by ONNX Runtime. Whose optimiser is up to the caller."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -39,6 +39,13 @@ def _start(proto: onnx.ModelProto, level: Any, save_to: str = "") -> Any:
     )
 
 
+def _with_branches(body: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    for node in body.node:
+        for attribute in node.attribute:
+            yield from _with_branches(attribute.g)
+        yield node
+
+
 class OnnxModel:
     """Runs just as it is listed: ONNX Runtime's own optimiser is off."""
 
@@ -53,7 +60,7 @@ class OnnxModel:
     def ops(self) -> list[Listed]:
         return [
             Listed(node.op_type, node.input, node.output, "Dropout" in node.op_type)
-            for node in self._proto.graph.node
+            for node in _with_branches(self._proto.graph)
         ]
 
     def names(self) -> tuple[list[str], list[str]]:

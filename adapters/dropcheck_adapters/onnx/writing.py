@@ -1,6 +1,7 @@
 """Writes a neutral graph as an ONNX model."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any
 
 import onnx
@@ -35,6 +36,8 @@ def to_onnx(graph: Graph, spelling: Spelling = "plain") -> onnx.ModelProto:
         for node in graph.nodes
     ]
     read = {name for node in nodes for name in node.input}
+    if spelling.endswith("branch"):
+        nodes = _branched(graph, nodes, spelling)
     constants = [numpy_helper.from_array(a, n) for n, a in graph.constants.items() if n in read]
     if spelling == "constant-nodes":
         fixed = [tensor for tensor in constants if tensor.name not in graph.inputs]
@@ -45,6 +48,35 @@ def to_onnx(graph: Graph, spelling: Spelling = "plain") -> onnx.ModelProto:
     )
     opsets = [helper.make_opsetid("", opset)]
     return helper.make_model(body, ir_version=10 if opset > 20 else 8, opset_imports=opsets)
+
+
+def _branched(graph: Graph, nodes: list[Any], spelling: Spelling) -> list[Any]:
+    """Move each dropout, or each of its readers, into an If that no optimiser can decide."""
+    dropped = {name for node in graph.dropouts for name in node.outputs}
+    masks = {name for node in graph.dropouts for name in node.outputs[1:]}
+    example = graph.inputs["x"]
+
+    def branch(node: Any, name: str) -> Any:
+        inner = deepcopy(node)
+        inner.output[:] = [f"{output}_{name}" for output in node.output]
+        outputs = {
+            own: example.astype(bool) if outer in masks else example
+            for own, outer in zip(inner.output, node.output, strict=True)
+        }
+        return helper.make_graph([inner], f"{node.output[0]}_{name}_branch", [], _declared(outputs))
+
+    def moved(node: Any) -> Any:
+        if dropped.isdisjoint(node.output if spelling == "inside-branch" else node.input):
+            return node
+        branches = {f"{name}_branch": branch(node, name) for name in ("then", "else")}
+        return helper.make_node("If", ["condition"], node.output, **branches)
+
+    condition = [
+        helper.make_node("ReduceMax", ["x"], ["largest"], keepdims=0),
+        helper.make_node("ReduceMin", ["x"], ["smallest"], keepdims=0),
+        helper.make_node("Greater", ["largest", "smallest"], ["condition"]),
+    ]
+    return [*condition, *map(moved, nodes)]
 
 
 def _declared(values: Mapping[str, Array]) -> list[Any]:

@@ -97,6 +97,7 @@ def live(subject: Subject, case: Scenario) -> Outcome:
         ],
         drawn=one(_switchable) | two(_switchable, _inert),
     ),
+    follows=["graph.live"],
     per_dtype=False,
 )
 def switchable(subject: Subject, case: Scenario) -> Outcome:
@@ -117,6 +118,7 @@ def switchable(subject: Subject, case: Scenario) -> Outcome:
         ],
         drawn=one(_masked) | two(_masked, _masked),
     ),
+    follows=["graph.live"],
     per_dtype=False,
 )
 def mask(subject: Subject, case: Scenario) -> Outcome:
@@ -136,6 +138,7 @@ def mask(subject: Subject, case: Scenario) -> Outcome:
         also=[inside(_LIVE, _LIVE, parallel=True, after=())],
         drawn=_live.flatmap(lambda drop: two(st.just(drop), st.just(drop) | _live)),
     ),
+    follows=["graph.live"],
     per_dtype=False,
 )
 def distinct(subject: Subject, case: Scenario) -> Outcome:
@@ -154,6 +157,7 @@ def distinct(subject: Subject, case: Scenario) -> Outcome:
         also=[inside(_LIVE, source="constant", before=(), fan_out="exposed")],
         drawn=one(_live, source="constant"),
     ),
+    follows=["graph.live"],
     per_dtype=False,
 )
 def unfolded(subject: Subject, case: Scenario) -> Outcome:

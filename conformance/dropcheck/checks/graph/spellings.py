@@ -22,6 +22,7 @@ from dropcheck.graphs import Spelling
 # 0.5 and eval mode are the values that an omitted operand stands for.
 _EVAL, _LIVE = Drop(p=0.5, training=False), Drop(p=0.5, training=True)
 _OLD_OPSETS: tuple[Spelling, ...] = ("opset7", "opset8", "opset9", "opset10", "opset11")
+_BRANCHES: tuple[Spelling, ...] = ("read-in-branch", "inside-branch")
 
 _ratios = st.just(0.5) | ratios
 _live = st.builds(Drop, p=_ratios, training=st.just(True))
@@ -30,7 +31,7 @@ _eval = st.builds(Drop, p=_ratios, training=st.just(False))
 
 @check(
     "graph.spellings",
-    reason="Exported models omit operands, and old ones hold the ratio as an attribute.",
+    reason="Exported models omit operands and hold subgraphs, and old ones have a ratio attribute.",
     cases=scenarios(
         [
             inside(_EVAL, spelling="omitted"),
@@ -47,9 +48,14 @@ _eval = st.builds(Drop, p=_ratios, training=st.just(False))
             inside(_EVAL, spelling="unread-mask"),
             inside(_EVAL, spelling="opset7"),
             inside(_EVAL, spelling="opset11", fan_out="exposed"),
+            *(inside(drop, spelling=s) for drop in (_EVAL, _LIVE) for s in _BRANCHES),
+            inside(Drop(p=0.5, training=False, mask="applied"), spelling="read-in-branch"),
+            inside(Drop(p=0.5, training=False, mode_from="fed"), spelling="inside-branch"),
+            inside(_LIVE, source="constant", spelling="inside-branch"),
         ],
         drawn=st.one_of(
             *(one(_eval | _live, spelling=s) for s in ("omitted", "constant-nodes", "unread-mask")),
+            *(one(_eval | _live, spelling=s) for s in _BRANCHES),
             st.sampled_from(_OLD_OPSETS).flatmap(lambda opset: one(_eval, spelling=opset)),
         ),
     ),
@@ -58,7 +64,7 @@ _eval = st.builds(Drop, p=_ratios, training=st.just(False))
     per_dtype=False,
 )
 def spellings(subject: Subject, case: Scenario) -> Outcome:
-    """Dropout keeps its meaning with operands omitted or in nodes, and at opsets 7 to 11."""
+    """Dropout keeps its meaning with operands omitted or in nodes, in branches, in old opsets."""
     return expect_same_behaviour(subject, case)
 
 

@@ -13,6 +13,10 @@ from dropcheck.graphs import Graph, Listed, Model
 from dropcheck_reports.evidence import GraphOp, GraphPair
 
 _REFUSAL = "If the optimiser refuses such graphs on purpose, docs/graphs.md says how to declare it."
+_DEFAULTS = (
+    "An operand is an input with a default, such as an ONNX initializer that is also an input, so "
+    "a caller can override it. docs/graphs.md says how to declare that defaults are frozen."
+)
 
 
 def listing(ops: Iterable[Listed]) -> list[GraphOp]:
@@ -89,6 +93,8 @@ def _blaming_the_optimiser(case: Scenario, pair: GraphPair) -> Iterator[None]:
             facts, output = violation.facts, violation.output
             hint = _REFUSAL if facts["hook"] == "optimise" else ""
             violation = Violation("unloadable", problem, facts=facts, output=output, hint=hint)
+        if violation.code in ("removed", "feed-ignored") and case.graph().defaults:
+            violation.hint = _DEFAULTS
         violation.args = (f"Under {_setting(case)}: {violation}",)
         violation.evidence.append(pair)
         violation.facts["dropout_remains"] = any(op.is_dropout for op in pair.after)
