@@ -21,7 +21,8 @@ def test_a_faulty_kernel_is_caught_by_its_check(target):
 
     result = judge(kernel(), check, dtype=kernel.dtypes[0], profile=kernel.profile)
 
-    assert [(finding.status, finding.code) for finding in result.findings] == [("fail", code)]
+    status = "fail" if CHECKS[check].level == "required" else "warn"
+    assert [(finding.status, finding.code) for finding in result.findings] == [(status, code)]
 
 
 @pytest.mark.parametrize("target", zoo_fused.correct_targets(), ids=name_of)

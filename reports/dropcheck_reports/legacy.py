@@ -1,4 +1,4 @@
-"""Where our own adapters have changed since the first release, whose baselines must still pass."""
+"""Our own changes since the first release, whose baselines must still pass."""
 
 from dropcheck_reports.record import Result, Target
 
@@ -10,9 +10,9 @@ _LAYOUT_CHECKS = ("values.layouts", "grad.layouts", "values.inputs", "identity.c
 def was_never_examined(result: Result, target: Target) -> bool:
     """Whether a baseline's cell may turn unsupported without any coverage being lost."""
     first_release = target.excuses is None
-    return (
-        first_release and target.framework in _DENSE_FRAMEWORKS and result.check in _LAYOUT_CHECKS
-    )
+    copied = target.framework in _DENSE_FRAMEWORKS and result.check in _LAYOUT_CHECKS
+    unstrided = target.traits.get("layouts") == ["contiguous"] and result.check.endswith(".layouts")
+    return first_release and (copied or unstrided)
 
 
 def is_our_own_economy(trait: str, target: Target) -> bool:

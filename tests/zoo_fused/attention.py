@@ -144,6 +144,16 @@ class OneBitOfDkIsLostInBfloat16(Flash):
         return keep
 
 
+class OneBitOfDqIsLostInAMiddleTile(Flash):
+    caught_by = "fused.backward_masks", "wrong-mask"
+    dtypes = ("bfloat16",)
+
+    def mask(self, call, result):
+        keep = super().mask(call, result)
+        keep[..., 5:6, 581:582] ^= result == "q"
+        return keep
+
+
 class BackwardTilesDifferAtLargeHeadSizes(Flash):
     caught_by = "fused.backward_masks", "wrong-mask"
 
@@ -227,6 +237,15 @@ class HidesWithAFinitePenalty(Flash):
         return scores - np.float32(120) * ~allowed
 
 
+class ClampsItsExponents(Flash):
+    caught_by = "fused.pattern", "faint-leak"
+    fused_op = Attention(["causal"])
+
+    def hide(self, scores, allowed):
+        peak = np.where(allowed, scores, -np.inf).max(-1, keepdims=True)
+        return np.where(allowed, scores, peak - 64)
+
+
 class NoDropoutPathSkipsTheLastTile(Flash):
     caught_by = "fused.p_zero", "wrong-gradient"
 
@@ -286,3 +305,13 @@ class BackwardReadsTheCurrentSeed(Flash):
 
     def draw(self, key, shape, p):
         return super().draw((self.current, key), shape, p)
+
+
+class GridOfQueriesIsClamped(Flash):
+    caught_by = "fused.gradients", "wrong-gradient"
+    profile = "default"
+
+    def gradients(self, call, dy):
+        gradients = super().gradients(call, dy)
+        gradients["q"][:, :, 65_535:] = 0
+        return gradients

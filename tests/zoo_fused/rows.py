@@ -1,5 +1,7 @@
 """Epilogues and norms that are wrong on purpose."""
 
+import weakref
+
 import numpy as np
 
 from dropcheck.fused import DropoutAddNorm
@@ -132,3 +134,40 @@ class DweightStopsAtTheGridLimit(Norm):
     def gradients(self, call, dy):
         terms = (dy * self.normalised(call, "weight")[0]).reshape(-1, dy.shape[-1])
         return super().gradients(call, dy) | {"weight": column_sums(terms[:65_535])}
+
+
+class StoreTruncates(Norm):
+    caught_by = "fused.gain", "biased-low"
+    dtypes = ("bfloat16",)
+
+    def output(self, call):
+        return (super().output(call).view(np.uint32) & 0xFFFF0000).view(np.float32)
+
+
+class BackwardScaleIsRoundedToBfloat16(Epilogue):
+    caught_by = "fused.gain", "biased-low"
+    dtypes = ("bfloat16",)
+
+    def factor(self, call, result):
+        exact = super().factor(call, result)
+        return exact if result == "output" else exact.astype(call.dtype).astype(np.float32)
+
+
+class DroppedContextFreesTheNewestMask(Epilogue):
+    """Keeps its masks on a stack, as if contexts always ended in reverse order."""
+
+    caught_by = "fused.any_order", "wrong-gradient"
+
+    def __init__(self):
+        self.keys = {}
+
+    def fused_forward(self, operands, options, p, training):
+        output, call = super().fused_forward(operands, options, p, training)
+        call.slot, call.lease = len(self.keys), np.empty(0)
+        self.keys[call.slot] = call.key
+        weakref.finalize(call.lease, self.keys.popitem)
+        return output, call
+
+    def gradients(self, call, dy):
+        call.key = self.keys[min(call.slot, len(self.keys) - 1)]
+        return super().gradients(call, dy)

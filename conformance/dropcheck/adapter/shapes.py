@@ -39,6 +39,13 @@ _MOST_PADDED = 1 << 23
 """Padding each row to a multiple may grow a tensor to this many elements."""
 
 
+def probe_sizes(max_shapes: int) -> tuple[int, ...]:
+    """The sizes of a fused kernel's probes if it may see few shapes. The rest are for `fused`."""
+    if max_shapes < 6:
+        return (1 << 13,)
+    return (1 << 11, 1 << 17) if max_shapes < 9 else (1 << 10, 1 << 15, 1 << 20)
+
+
 @dataclass(frozen=True)
 class ShapeRules:
     """The traits that concern shapes. A mask's shape is its input's, less the shared axes."""

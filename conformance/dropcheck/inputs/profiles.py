@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from dropcheck.adapter.description import Description
+from dropcheck.adapter.shapes import probe_sizes
 from dropcheck.errors import SetupError
 from dropcheck_reports.errors import suggest
 
@@ -81,6 +82,12 @@ def profile_for(name: str, target: Description, dtype: str, check_id: str) -> Pr
     profile = profile_named(name)
     if dtype != target.main_dtype:
         profile = profile.for_other_dtypes()
-    if target.traits.fused and not check_id.startswith("fused."):
+    probed = target.traits.fused and not check_id.startswith("fused.")
+    if probed:
         profile = profile.for_fused()
-    return profile.slowed() if target.traits.slow else profile
+    if target.traits.slow:
+        profile = profile.slowed()
+    if probed and (most := target.traits.max_shapes):
+        # Or the sharpest cases would ask for a mask that no probe shows, and be left out.
+        profile = replace(profile, max_size=min(profile.max_size, max(probe_sizes(most))))
+    return profile

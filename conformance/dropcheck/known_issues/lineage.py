@@ -5,6 +5,7 @@ passing, the entry's symptoms in the older checks hold in the newer one too.
 """
 
 ANCESTORS = {
+    "fused.any_order": ("fused.interleaved", "fused.recompute", "fused.twice"),
     "fused.backward_masks": ("grad.mask",),
     "fused.positions": ("mask.rate",),
     "grad.any_order": (

@@ -13,11 +13,12 @@ from dropcheck.checks.kit.expect import expect_same_bits
 from dropcheck.checks.kit.fused.cases import FusedCall
 from dropcheck.checks.kit.fused.expect import expect_formula, expect_same_masks, remarks
 from dropcheck.checks.kit.fused.plans import FUSED_BACKWARD, calls, drawn_calls
-from dropcheck.checks.kit.fused.problems import cost, problems
+from dropcheck.checks.kit.fused.problems import cost, past_the_grid, problems
 from dropcheck.checks.kit.fused.rig import Backward, Forward, Rig
 from dropcheck.checks.kit.needs import Obstacle, trait
 from dropcheck.checks.kit.outcomes import Outcome, Violation
 from dropcheck.checks.kit.subject import Subject
+from dropcheck.checks.kit.visibility import takes_strides
 from dropcheck.inputs.tensors import VARIANTS
 
 _CHEAP = 1 << 17
@@ -74,7 +75,7 @@ def formula(subject: Subject, case: FusedCall) -> Outcome:
 
 def _everywhere(budget: Budget) -> Iterator[FusedCall]:
     posed = problems(budget)
-    yield from calls(budget, posed)
+    yield from calls(budget, [*posed, *past_the_grid(budget)])
     yield from calls(budget, posed[1:2] * 4, (0.001, 0.02, 0.95, 0.99))
     yield from calls(budget, posed[:4], magnitude=_telling_magnitude(budget))
 
@@ -183,16 +184,11 @@ def _gets_its_own_arrays(target: Description) -> Obstacle | None:
     return Obstacle(reason) if target.traits.dense_copies else None
 
 
-def _takes_strides(target: Description) -> Obstacle | None:
-    dense_only = set(target.traits.layouts) == {"contiguous"}
-    return Obstacle("The target takes only contiguous operands.") if dense_only else None
-
-
 @check(
     "fused.layouts",
     reason="q, k and v are usually views of one projection, and dy is often broadcast.",
     cases=Cases(_strided_cases),
-    needs=[_gets_its_own_arrays, _takes_strides],
+    needs=[_gets_its_own_arrays, takes_strides],
     weakened_by=["in_place", "has_eval_mode", "accepts_p_one"],
     after="seed.repeat",
     follows=["fused.output", "fused.gradients", "fused.eval", "fused.p_zero", "fused.p_one"],

@@ -16,6 +16,7 @@ from dropcheck.checks.kit.fused.rig import Rig
 from dropcheck.checks.kit.needs import Obstacle
 from dropcheck.checks.kit.outcomes import Violation
 from dropcheck.checks.kit.subject import Subject
+from dropcheck.dtypes import Mask
 
 # Enough for a forbidden score to underflow every other, yet far from overflow in float16.
 _LOUD = 128
@@ -65,3 +66,22 @@ def pattern(subject: Subject, case: FusedCall) -> None:
         if changed.any():
             where = place(rig.op, "output", changed)
             raise Violation("leak", f"The output at {where} depends on keys that it may not see")
+    _expect_no_weight(rig, case, visible)
+
+
+def _expect_no_weight(rig: Rig, case: FusedCall, visible: Mask) -> None:
+    """A weight far below the rounding error still lets a huge value through, as from padding."""
+    probes = list(rig.op.probes(case.problem))
+    weights = np.zeros(case.problem.shape)
+    for index in {0, len(probes) - 1}:
+        rig.shown(rig.probe(case, probes[index].operands), probes[index], weights)
+    weights *= ~visible
+    if largest := float(weights.max()):
+        raise Violation(
+            "faint-leak",
+            f"A key that the pattern forbids has weight, at {place(rig.op, 'mask', weights > 0)}",
+            expected="0",
+            observed=f"up to {largest:.2g} times an allowed key's",
+            facts={"effect": largest},
+            hint="A softmax that clamps its exponents does this. Zero those weights after it.",
+        )

@@ -16,7 +16,7 @@ from dropcheck.checks.kit.needs import REAL_VALUES
 from dropcheck.checks.kit.routines import disturb
 from dropcheck.checks.kit.strategies import script
 from dropcheck.checks.kit.subject import Subject
-from dropcheck.checks.kit.visibility import OWN_MEMORY
+from dropcheck.checks.kit.visibility import OWN_MEMORY, takes_strides
 from dropcheck.inputs.cases import Call, Script
 from dropcheck.inputs.tensors import private_rng
 
@@ -58,7 +58,7 @@ def _layout_cases(budget: Budget) -> Iterator[Call]:
     "grad.layouts",
     reason="A mask stored in memory order fits dy only when both have the same strides.",
     cases=Cases(_layout_cases, strategies.any_layout()),
-    needs=[REAL_VALUES, OWN_MEMORY],
+    needs=[REAL_VALUES, OWN_MEMORY, takes_strides],
     weakened_by=["in_place"],
     follows=["grad.mask", "values.layouts", "values.inputs"],
     smoke=4,

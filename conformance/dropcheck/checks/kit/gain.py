@@ -1,7 +1,7 @@
 """The mean gain: rounding that errs to one side, though each element is within the tolerance."""
 
 from collections.abc import Iterator
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from dropcheck.checks.kit.subject import Pass, Subject
 from dropcheck.dtypes import DTYPES, Array
 from dropcheck.inputs.cases import Call
 
-_PS = 0.1, 0.05, 0.4
+PS = 0.1, 0.05, 0.4
 """At one of these, rounding 1-p or its reciprocal to a 16-bit type costs over 0.4 of a rounding."""
 _SHARE_OF_A_ROUNDING = 0.2
 
@@ -26,7 +26,7 @@ class Sample(Call, frozen=True, kw_only=True):
 
 def samples(budget: Budget) -> Iterator[Sample]:
     training = budget.traits.scaling != "downscale"
-    for p in _PS:
+    for p in PS:
         yield Sample(shape=(16, 1024), p=p, seed=budget.seed(), training=training)
 
 
@@ -38,18 +38,23 @@ def judge_gain(subject: Subject, done: Pass, source: Array, got: Array, name: st
         for p in scale_candidates(traits, done.p)
     ]
     error = min((total / each - 1 for each in wanted if each), key=abs, default=0.0)
-    allowed = _SHARE_OF_A_ROUNDING * rounding(got.dtype) + tolerance(DTYPES["float32"], done.p)
+    return judge_error(name, error, got.dtype, tolerance(DTYPES["float32"], done.p), done.p)
+
+
+def judge_error(name: str, error: float, dtype: np.dtype[Any], slack: float, p: float) -> Outcome:
+    """`error` is the mean gain less 1, and `slack` is what float32 arithmetic may add to it."""
+    allowed = _SHARE_OF_A_ROUNDING * rounding(dtype) + slack
     if not abs(error) <= allowed:
         raise Violation(
             "biased-low" if error < 0 else "biased-high",
-            f"At p={done.p:g}, {name} is {'smaller' if error < 0 else 'larger'} than the "
+            f"At p={p:g}, {name} is {'smaller' if error < 0 else 'larger'} than the "
             "reference's on average",
             expected=f"a mean gain within {allowed:.1g} of 1",
             observed=f"{1 + error:.7g}",
             facts={"effect": abs(error)},
             hint="Keep the scale in float32, and round the product to nearest, once.",
         )
-    return Outcome(observation="unbiased", notes=[f"Mean gain at p={done.p:g}: {1 + error:.7f}."])
+    return Outcome(observation="unbiased", notes=[f"Mean gain at p={p:g}: {1 + error:.7f}."])
 
 
 def _magnitude(values: Array) -> float:

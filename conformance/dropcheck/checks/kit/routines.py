@@ -9,6 +9,7 @@ import numpy as np
 from dropcheck.adapter.shapes import TELLING_SHAPES
 from dropcheck.checks.kit.definition import Budget
 from dropcheck.checks.kit.expect import expect_output
+from dropcheck.checks.kit.outcomes import LeftOut
 from dropcheck.checks.kit.statistical import refute_if_gross
 from dropcheck.checks.kit.subject import Pass, Subject
 from dropcheck.dtypes import Array
@@ -31,13 +32,19 @@ def disturb(subject: Subject, seed: int) -> None:
 
 
 def trace(subject: Subject, calls: Iterable[Call]) -> list[str]:
-    """A digest of two masks for each call, after seeding with the call's own seed."""
-    return [
-        hashlib.sha256(
-            np.packbits([subject.start(call).keep, subject.run(call).keep]).data
-        ).hexdigest()[:16]
-        for call in calls
-    ]
+    """A digest of two masks for each call, after seeding with the call's own seed.
+
+    It is empty for a call that the target does not take.
+    """
+
+    def digest(call: Call) -> str:
+        try:
+            masks = np.packbits([subject.start(call).keep, subject.run(call).keep])
+        except LeftOut:
+            return ""
+        return hashlib.sha256(masks.data).hexdigest()[:16]
+
+    return [digest(call) for call in calls]
 
 
 def expect_plausible(subject: Subject, done: Pass) -> None:

@@ -19,7 +19,7 @@ def compare_shifted(pairs: Iterable[tuple[Mask, Mask, str]]) -> Measurement:
         scan.table.dependence(
             "dependent",
             scan.tests,
-            f"{what}, shifted by {plural(abs(scan.lag), 'element')}," if scan.lag else what,
+            _shifted(what, scan.lag),
             shift=scan.lag,
         )
         for scan, what in scans
@@ -28,6 +28,10 @@ def compare_shifted(pairs: Iterable[tuple[Mask, Mask, str]]) -> Measurement:
     where = "at any shift that leaves half of the masks overlapping"
     power = correlation_power(float(first.pairs.max()) / 2, first.tests * len(scans), where)
     return Measurement(strongest(readings), power, lambda: [lag_series(worst, "shift")])
+
+
+def _shifted(what: str, shift: int) -> str:
+    return f"{what.rstrip(',')}, shifted by {plural(abs(shift), 'element')}," if shift else what
 
 
 def joined(a: Mask, b: Mask) -> tuple[Mask, Mask]:

@@ -122,11 +122,12 @@ def _fresh_process_case(budget: Budget) -> Iterator[Errand]:
 def fresh_process(subject: Subject, case: Errand) -> None:
     """The same seed gives the same masks in a new process."""
     assert subject.trace_elsewhere
-    calls = [call for call in case.calls if not subject.refusal(call.shape)]
-    if not calls:
+    calls = list(case.calls)
+    here = trace(subject, calls)
+    if not any(here):
         raise LeftOut("The kernel refuses all of the shapes.")
     there = subject.trace_elsewhere(subject.dtype.name, calls)
-    for call, ours, theirs in zip(calls, trace(subject, calls), there, strict=True):
+    for call, ours, theirs in zip(calls, here, there, strict=True):
         if ours != theirs:
             raise Violation(
                 "not-repeated",

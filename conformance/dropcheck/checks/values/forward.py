@@ -14,7 +14,7 @@ from dropcheck.checks.kit.needs import REAL_VALUES, trait
 from dropcheck.checks.kit.outcomes import Violation
 from dropcheck.checks.kit.routines import many_elements, repeat_forward
 from dropcheck.checks.kit.subject import Subject
-from dropcheck.checks.kit.visibility import OWN_MEMORY
+from dropcheck.checks.kit.visibility import OWN_MEMORY, takes_strides
 from dropcheck.dtypes import Array
 from dropcheck.inputs.cases import Call, Repeated, Script
 from dropcheck.inputs.tensors import Tensor, nonzero
@@ -54,7 +54,7 @@ def _layout_cases(budget: Budget) -> Iterator[Call]:
     "values.layouts",
     reason="A kernel that walks raw memory reads the wrong elements of a view.",
     cases=Cases(_layout_cases, strategies.any_layout()),
-    needs=[REAL_VALUES, OWN_MEMORY],
+    needs=[REAL_VALUES, OWN_MEMORY, takes_strides],
     weakened_by=["in_place"],
     follows=["values.scaled", "values.inputs"],
     smoke=4,

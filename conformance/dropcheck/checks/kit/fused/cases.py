@@ -12,6 +12,10 @@ from dropcheck.fused import Problem
 from dropcheck.inputs.cases import Case, Count, Probability
 from dropcheck.inputs.tensors import VARIANTS
 
+Between = Literal["nothing", "forward", "reseed", "drop"]
+"""What precedes each backward. All but the first end in one more forward. `drop` first lets go
+of the calls that have no backward to come."""
+
 _PLAIN = Problem((1, 1))
 _OPTIONS = "group", "causal", "window", "bias", "sequences"
 _SWITCHED_ON: dict[str, dict[str, Any]] = {
@@ -189,8 +193,7 @@ class FusedScript(Case, frozen=True, kw_only=True):
     calls: Annotated[tuple[FusedCall, ...], Meta(min_length=1)]
     backwards: tuple[Count, ...]
     """Whose backward runs, in order. The numbers wrap round, and may repeat."""
-    between: Literal["nothing", "forward", "reseed"] = "nothing"
-    """Before each backward: one more forward, or a new seed and then one."""
+    between: Between = "nothing"
 
     def fitted(self, traits: Traits) -> Self | None:
         calls = tuple(filter(None, (call.fitted(traits) for call in self.calls)))

@@ -55,6 +55,17 @@ class Comparison:
         # The partial sums are about this large, even if the total comes out near 0.
         return np.asarray(roundings * np.maximum(np.abs(exact), 2 * terms**0.5))
 
+    def gain_errors(self, fewest: int) -> dict[str, float]:
+        """The slope against the formula, less 1, of each result with so many non-zero elements."""
+        errors = {}
+        for name, got in self._got.items():
+            exact = self._exact[name]
+            # A vector's gradient sums many rows, and may lose far more than one rounding.
+            if got is not None and exact.ndim > 1 and np.count_nonzero(exact) >= fewest:
+                slope = np.vdot(got.astype(np.float64), exact) / np.vdot(exact, exact)
+                errors[f"d{name}" if self._dys else f"the {name}"] = float(slope) - 1
+        return errors
+
     def violation(self) -> Violation | None:
         return next(filter(None, map(self._compare, self._got)), None)
 
@@ -94,7 +105,8 @@ class Comparison:
             f"{what} is {extent} at {place(self._rig.op, name, error)}",
             expected=f"{exact.flat[index]:.6g} ± {limit:.2g}",
             observed=f"{float(got.flat[index]):.6g}",
-            facts=facts,
+            # The operands are of order 1, so that is the scale of a result that should be all 0.
+            facts=facts | {"effect": found.largest / (size.largest or 1)},
         )
 
 
@@ -113,7 +125,7 @@ def factor(rig: Rig, call: FusedCall, keep: Mask, p: float) -> Array:
 def expect_formula(rig: Rig, done: Forward, keep: Mask, backward: Backward | None = None) -> None:
     """The outputs, or else the gradients, are the formula's under `keep`."""
     traits, call = rig.subject.traits, done.call
-    done, backward = _without_ignored(rig, done, backward)
+    done, backward = without_ignored(rig, done, backward)
     rates = scale_candidates(traits, call.p) if traits.rate_step > DEFAULT_RATE_STEP else [call.p]
     found = []
     for p in rates:
@@ -150,7 +162,7 @@ def _suspects(rig: Rig, done: Forward, keep: Mask) -> Iterator[tuple[str, Rig, F
         yield advice, other, changed, factor(rig, call, keep, call.p)
 
 
-def _without_ignored(
+def without_ignored(
     rig: Rig, done: Forward, backward: Backward | None
 ) -> tuple[Forward, Backward | None]:
     """An optional operand that the kernel ignores counts as 0, and needs no gradient."""

@@ -11,12 +11,13 @@ import numpy as np
 
 from dropcheck import reference
 from dropcheck.adapter.description import Contract, describe
+from dropcheck.adapter.shapes import probe_sizes
 from dropcheck.adapter.traits import Shape, Traits, parse_traits
 from dropcheck.checks.kit.expect import scale_candidates
 from dropcheck.checks.kit.fused.cases import fit, is_bloated
 from dropcheck.checks.kit.fused.operands import probe_operands, spread
 from dropcheck.checks.kit.fused.precision import tolerance
-from dropcheck.checks.kit.fused.shapes import SHAPES, probe_sizes
+from dropcheck.checks.kit.fused.shapes import SHAPES
 from dropcheck.checks.kit.outcomes import LeftOut
 from dropcheck.dtypes import DTYPES, Array, Mask
 from dropcheck.errors import SetupError

@@ -8,10 +8,11 @@ from typing import Any
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from dropcheck.adapter.shapes import probe_sizes
 from dropcheck.adapter.traits import Traits
 from dropcheck.checks.kit.definition import Budget
 from dropcheck.checks.kit.fused.cases import fit, is_bloated, is_declared, switch_on
-from dropcheck.checks.kit.fused.shapes import HEAD_SIZES, SHAPES, probe_sizes
+from dropcheck.checks.kit.fused.shapes import HEAD_SIZES, MANY_QUERIES, SHAPES
 from dropcheck.fused import Problem
 
 _VARIATIONS: tuple[dict[str, Any], ...] = (
@@ -44,6 +45,13 @@ def problems(budget: Budget, most: float = 1.0) -> list[Problem]:
     if profile.stride > 1 or not most or (most < 1 and traits.fused == "attention"):
         large = deep = []
     return _admitted(budget, [*core, *more, *large, *(deep if profile.effort > 1 else ())])
+
+
+def past_the_grid(budget: Budget) -> list[Problem]:
+    """More queries than a launch grid's lesser axes hold, where the budget has room for them."""
+    traits = budget.traits
+    fits = traits.fused == "attention" and not (traits.max_shapes or traits.equal_lengths)
+    return _admitted(budget, [MANY_QUERIES]) if fits and budget.profile.stride == 1 else []
 
 
 def _shapes_left(most: int) -> int:

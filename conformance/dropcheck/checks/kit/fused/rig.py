@@ -17,6 +17,9 @@ from dropcheck.fused import FusedOp, Probe
 from dropcheck.fused.formulas import evaluate
 from dropcheck.inputs.tensors import Tensor
 
+_FAINT = 2.0**-40
+"""A forbidden key's weight below this disturbs no formula, and is left to fused.pattern."""
+
 
 @dataclass(frozen=True)
 class Forward:
@@ -83,25 +86,26 @@ class Rig:
     def masks(self, seed: int, calls: Sequence[FusedCall]) -> list[Mask]:
         """The masks that these calls get, one after the other, under the seed."""
         probes: list[list[Probe]] = [self._probes(call) for call in calls]
-        masks = [np.full(call.problem.shape, call.p == 0 or not call.training) for call in calls]
+        sizes = [np.zeros(call.problem.shape, np.float32) for call in calls]
         for turn in range(max(map(len, probes))):
             self.subject.seed(seed)
-            for call, own, mask in zip(calls, probes, masks, strict=True):
+            for call, own, size in zip(calls, probes, sizes, strict=True):
                 # A call with nothing left to show still runs, to move the generator as before.
                 done = self.probe(call, own[turn].operands if turn < len(own) else {})
                 if turn < len(own):
-                    self._read(done, own[turn], mask)
-        for call, own, mask in zip(calls, probes, masks, strict=True):
-            if own:
-                self._expect_pattern(call, mask)
-        return masks
+                    self.shown(done, own[turn], size)
+        return [
+            self._kept(call, size) if own else np.full(size.shape, call.p == 0 or not call.training)
+            for call, own, size in zip(calls, probes, sizes, strict=True)
+        ]
 
     def _probes(self, call: FusedCall) -> list[Probe]:
         if not call.training or call.p in (0, 1):
             return []
         return list(self.subject.guarded("fused_op", lambda: list(self.op.probes(call.problem))))
 
-    def _read(self, done: Forward, probe: Probe, mask: Mask) -> None:
+    def shown(self, done: Forward, probe: Probe, into: Array) -> None:
+        """Put the size of what the probe shows into its part of an array of the mask's shape."""
         output = done.outputs[0].astype(np.float64)
         if not np.isfinite(output).all():
             where = place(self.op, "output", ~np.isfinite(output))
@@ -109,15 +113,18 @@ class Rig:
             raise Violation("not-finite", problem)
 
         def fill() -> None:
-            mask[probe.part] = probe.read(output) != 0
+            into[probe.part] = np.abs(probe.read(output))
 
         self.subject.guarded("fused_op", fill)
 
-    def _expect_pattern(self, call: FusedCall, keep: Mask) -> None:
+    def _kept(self, call: FusedCall, sizes: Array) -> Mask:
         visible = self.op.visible(call.problem)
-        if visible is not None and (leaks := keep & ~visible).any():
+        if visible is None:
+            return np.asarray(sizes != 0)
+        if (leaks := ~visible & (sizes > _FAINT)).any():
             where = place(self.op, "mask", leaks)
             raise Violation("leak", f"A key that the pattern forbids has weight, at {where}")
+        return np.asarray(visible & (sizes != 0))
 
     def formula(
         self, done: Forward, factor: Array, dys: Sequence[Array] = (), jitter: Any = None

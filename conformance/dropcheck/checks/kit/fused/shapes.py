@@ -43,6 +43,8 @@ _LARGE_ATTENTION = _attention(
 _DEEP_ATTENTION = _attention(
     (2, 4, 1024, 1024, 64), (1, 1, 2100, 2100, 256), (1, 1, 8, 66_001, 256)
 )
+MANY_QUERIES = Problem((1, 1, 66_001, 2), 8)
+"""Only for the arithmetic: its gradients' masks would take thousands of probes."""
 
 _HIDDEN = 128, 256, 384, 512, 768, 1024, 1280, 1536, 2048, 2560, 3072, 4096, 5120, 8192, 12_288
 _CORE_ROWS = (
@@ -67,10 +69,3 @@ SHAPES = {
     ),
 }
 """By the trait `fused`."""
-
-
-def probe_sizes(max_shapes: int) -> tuple[int, ...]:
-    """The only sizes of probe for a kernel that may see few shapes. The rest are for `fused`."""
-    return ((1 << 13,), (1 << 11, 1 << 17), (1 << 10, 1 << 15, 1 << 20))[
-        min(max(max_shapes // 3, 1), 3) - 1
-    ]

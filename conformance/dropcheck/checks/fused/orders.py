@@ -1,0 +1,147 @@
+"""Each backward uses the mask of its own forward, whatever runs in between."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import get_args
+
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from dropcheck.checks.kit import strategies
+from dropcheck.checks.kit.definition import Budget, Cases, check
+from dropcheck.checks.kit.expect import during
+from dropcheck.checks.kit.fused.cases import Between, FusedCall, FusedScript
+from dropcheck.checks.kit.fused.expect import expect_formula
+from dropcheck.checks.kit.fused.plans import FUSED_BACKWARD, calls
+from dropcheck.checks.kit.fused.problems import cost, problems
+from dropcheck.checks.kit.fused.rig import Rig
+from dropcheck.checks.kit.subject import Subject
+
+
+def _play(subject: Subject, case: FusedScript) -> None:
+    rig = Rig(subject)
+    masks = rig.masks(case.seed, case.calls)
+    subject.seed(case.seed)
+    forwards = {number: rig.forward(call) for number, call in enumerate(case.calls)}
+    order = [chosen % len(forwards) for chosen in case.backwards]
+    for turn, number in enumerate(order):
+        if case.between == "reseed":
+            subject.seed(subject.traits.fit_seed(case.seed + turn + 1))
+        if case.between == "drop":
+            forwards = {waiting: forwards[waiting] for waiting in order[turn:]}
+        if case.between != "nothing":
+            rig.forward(case.calls[0])
+        with during(f"Backward {turn + 1}, of call {number}", backward=turn + 1):
+            backward = rig.backward(forwards[number], turn=turn)
+            expect_formula(rig, forwards[number], masks[number], backward)
+
+
+def _some_calls(budget: Budget) -> list[FusedCall]:
+    posed = problems(budget, 0)
+    affordable = [problem for problem in posed if cost(problem) < 1 << 20] or posed[:1]
+    return list(calls(budget, affordable[: 16 // min(budget.profile.stride, 4)], (0.4, 0.6)))
+
+
+def _interleavings(budget: Budget) -> Iterator[FusedScript]:
+    some = _some_calls(budget)
+    for call, other in zip(some, [*some[1:], some[0]], strict=True):
+        twin = replace(call, seed=call.seed + 1)
+        yield FusedScript(seed=budget.seed(), calls=(call, twin, other), backwards=(2, 1, 0))
+    small = some[0]
+    for changed in replace(small, p=0.1), replace(small, p=0.0), replace(small, training=False):
+        for backwards in (0, 1, 2), (1, 2, 0):
+            mixed = small, changed, small
+            yield FusedScript(seed=budget.seed(), calls=mixed, backwards=backwards)
+    # A deep network holds many masks at once, and a pool of buffers runs out.
+    yield FusedScript(seed=budget.seed(), calls=(small,) * 70, backwards=(69, 64, 33, 3, 0))
+
+
+@check(
+    "fused.interleaved",
+    reason="A network runs all its forwards first; state kept on the op belongs to the last one.",
+    cases=Cases(_interleavings),
+    needs=[FUSED_BACKWARD],
+    weakened_by=["has_eval_mode"],
+    after="seed.repeat",
+    follows=["fused.gradients", "grad.interleaved"],
+    cost=2,
+)
+def interleaved(subject: Subject, case: FusedScript) -> None:
+    """Each backward uses its own forward's mask, p and mode, whatever ran in between."""
+    _play(subject, case)
+
+
+@check(
+    "fused.twice",
+    reason="Retained graphs and Jacobians run one backward many times.",
+    cases=Cases(
+        lambda budget: (
+            FusedScript(seed=call.seed, calls=(call,), backwards=(0, 0, 0), between=between)
+            for call in _some_calls(budget)[:6]
+            for between in ("nothing", "forward")
+        )
+    ),
+    needs=[FUSED_BACKWARD],
+    after="seed.repeat",
+    follows=["fused.gradients", "fused.interleaved", "grad.twice"],
+)
+def twice(subject: Subject, case: FusedScript) -> None:
+    """A backward can be run again, also after another forward, and is still right."""
+    _play(subject, case)
+
+
+@check(
+    "fused.recompute",
+    reason="A mask that is regenerated, not stored, must come from the state that made it.",
+    cases=Cases(
+        lambda budget: (
+            FusedScript(seed=call.seed, calls=(call, call), backwards=(1,), between="reseed")
+            for call in _some_calls(budget)
+        )
+    ),
+    needs=[FUSED_BACKWARD],
+    after="seed.repeat",
+    follows=["fused.gradients", "fused.interleaved", "grad.recompute"],
+)
+def recompute(subject: Subject, case: FusedScript) -> None:
+    """The gradients are right even if the generator was reseeded and used since the forward."""
+    _play(subject, case)
+
+
+def _orders(budget: Budget) -> Iterator[FusedScript]:
+    small = _some_calls(budget)[0]
+    for backwards in (2,), (0,), (0, 2, 1, 2):
+        yield FusedScript(
+            seed=budget.seed(), calls=(small,) * 3, backwards=backwards, between="drop"
+        )
+
+
+def _drawn_scripts(budget: Budget) -> st.SearchStrategy[FusedScript]:
+    small = _some_calls(budget)[0]
+    call = st.builds(
+        partial(replace, small),
+        p=st.sampled_from((0.4, 0.1, 0.0)),
+        seed=strategies.seeds,
+        training=st.sampled_from((True, True, False)),
+    )
+    return st.builds(
+        FusedScript,
+        seed=strategies.seeds,
+        calls=st.lists(call, min_size=1, max_size=4).map(tuple),
+        backwards=st.lists(st.integers(0, 3), min_size=1, max_size=5).map(tuple),
+        between=st.sampled_from(get_args(Between)),
+    )
+
+
+@check(
+    "fused.any_order",
+    reason="A pool of buffers goes wrong only when calls end, repeat and begin in a rare order.",
+    cases=Cases(_orders, _drawn_scripts, share=0.5),
+    needs=[FUSED_BACKWARD],
+    weakened_by=["has_eval_mode"],
+    after="seed.repeat",
+    follows=["fused.interleaved", "fused.twice", "fused.recompute"],
+)
+def any_order(subject: Subject, case: FusedScript) -> None:
+    """The gradients are right in any order of forwards, backwards, seeds and dropped contexts."""
+    _play(subject, case)

@@ -1,0 +1,64 @@
+"""What a fused kernel loses within the tolerance."""
+
+from collections.abc import Iterator
+from math import prod
+from typing import Self
+
+import numpy as np
+
+from dropcheck.checks.kit import gain
+from dropcheck.checks.kit.definition import Budget, Cases, check
+from dropcheck.checks.kit.expect import scale_candidates
+from dropcheck.checks.kit.fused.cases import FusedCall
+from dropcheck.checks.kit.fused.expect import Comparison, factor, without_ignored
+from dropcheck.checks.kit.fused.precision import tolerance
+from dropcheck.checks.kit.fused.problems import cost, problems
+from dropcheck.checks.kit.fused.rig import Rig
+from dropcheck.checks.kit.outcomes import LeftOut, Outcome
+from dropcheck.checks.kit.subject import Subject
+from dropcheck.dtypes import DTYPES
+
+# In fewer elements, a mean shows noise and not bias.
+_ENOUGH = 4096
+
+
+class Sample(FusedCall, frozen=True, kw_only=True):
+    def simpler(self) -> list[Self]:
+        return []
+
+
+def _samples(budget: Budget) -> Iterator[Sample]:
+    posed = problems(budget, 0)
+    large = (each for each in posed if prod(each.shape) >= 2 * _ENOUGH and cost(each) < 1 << 20)
+    problem = next(large, posed[0])
+    for p in gain.PS:
+        yield Sample(problem=problem, p=p, seed=budget.seed())
+
+
+@check(
+    "fused.gain",
+    level="advisory",
+    reason="A truncating store, or a scale rounded to 16 bits, errs to one side in every layer.",
+    cases=Cases(_samples),
+    after="fused.output",
+    cost=0.3,
+)
+def mean_gain(subject: Subject, case: Sample) -> Outcome:
+    """On average each large output and gradient is the formula's, to a fifth of one rounding."""
+    rig = Rig(subject)
+    (keep,) = rig.masks(case.seed, [case])
+    subject.seed(case.seed)
+    done = rig.forward(case)
+    backwards = [None, rig.backward(done)] if subject.has("fused_backward") else [None]
+    errors: dict[str, float] = {}
+    for p in scale_candidates(subject.traits, case.p):
+        for backward in backwards:
+            forward, backward = without_ignored(rig, done, backward)
+            comparison = Comparison(rig, forward, factor(rig, case, keep, p), backward)
+            for name, error in comparison.gain_errors(_ENOUGH).items():
+                errors[name] = min(error, errors.get(name, np.inf), key=abs)
+    if not errors:
+        raise LeftOut("No result is large enough to show a mean.")
+    worst = max(errors, key=lambda name: abs(errors[name]))
+    slack = tolerance(DTYPES["float32"], rig.kernel.uses_tf32(subject.dtype))
+    return gain.judge_error(worst, errors[worst], subject.dtype, slack, case.p)
