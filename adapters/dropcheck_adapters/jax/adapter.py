@@ -30,8 +30,8 @@ class OnDevice:
         self.traits = {
             "framework": "jax",
             "version": jax.__version__,
-            "dense_copies": True,
             **traits,
+            "dense_copies": True,  # JAX's arrays have no strides.
         }
         # Every result is awaited at once, so a hand-over to another thread would only cost time.
         jax.config.update("jax_cpu_enable_async_dispatch", False)

@@ -71,8 +71,6 @@ class Eager(TensorFlow):
 class Xla(TensorFlow):
     """Each shape, dtype and p costs a compilation."""
 
-    dtypes = ("float32", "bfloat16")
-
     def __init__(self) -> None:
         compiled = tf.function(tf.nn.dropout, jit_compile=True)
         super().__init__(compiled, **_FEW_COMPILATIONS)

@@ -5,6 +5,7 @@ sources, and have not been confirmed on a GPU.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -24,7 +25,7 @@ class Pinned(Fused):
         self._backend, self._name = backend, name
         # All three move 16 bytes at a time, and need rows that are aligned for it.
         limits = {"width_multiple": 8, "layouts": ("contiguous",)}
-        super().__init__(self._attend, Attention(features), **limits, **traits)
+        super().__init__(partial(attend, backend), Attention(features), **limits, **traits)
 
     def refuses(self, shapes: dict[str, tuple[int, ...]], dtype: str) -> str | None:
         """Asks torch, since the finer limits differ between cards and versions."""
@@ -37,33 +38,32 @@ class Pinned(Fused):
             usable = getattr(cuda, f"can_use_{self._name}_attention")(call)
         return None if usable else f"torch's {self._name} back end does not take it on this device."
 
-    def _attend(
-        self,
-        q: Tensor,
-        k: Tensor,
-        v: Tensor,
-        p: float,
-        causal: bool = False,
-        causal_bottom_right: bool = False,
-        bias: Tensor | None = None,
-    ) -> Tensor:
-        if causal_bottom_right:
-            # Imported here, because it loads all of Dynamo.
-            from torch.nn.attention.bias import causal_lower_right
 
-            bias = causal_lower_right(q.shape[2], k.shape[2])
-        with sdpa_kernel(self._backend):
-            return attend(q, k, v, p, causal, bias)
-
-
-def attend(q: Tensor, k: Tensor, v: Tensor, p: float, causal: bool, bias: Tensor | None) -> Tensor:
+def attend(
+    backend: SDPBackend,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    p: float,
+    causal: bool = False,
+    causal_bottom_right: bool = False,
+    bias: Tensor | None = None,
+) -> Tensor:
     """`scaled_dot_product_attention`, which takes a bias or causality but not both."""
-    if causal and bias is not None:
-        later = torch.ones(bias.shape[-2:], dtype=torch.bool, device=bias.device).triu(1)
+    queries, keys = q.shape[2], k.shape[2]
+    if bias is not None and (causal or causal_bottom_right):
+        later = torch.ones(queries, keys, dtype=torch.bool, device=bias.device)
+        later = later.triu(1 if causal else 1 + keys - queries)
         causal, bias = False, bias.masked_fill(later, -torch.inf)
-    return functional.scaled_dot_product_attention(
-        q, k, v, bias, p, causal, enable_gqa=_is_grouped(q, k)
-    )
+    elif causal_bottom_right:
+        # Imported here, because it loads all of Dynamo.
+        from torch.nn.attention.bias import causal_lower_right
+
+        bias = causal_lower_right(queries, keys)
+    with sdpa_kernel(backend):
+        return functional.scaled_dot_product_attention(
+            q, k, v, bias, p, causal, enable_gqa=_is_grouped(q, k)
+        )
 
 
 def _is_grouped(q: Tensor, k: Tensor) -> bool:

@@ -1,21 +1,15 @@
-"""torch's own attention, and the two epilogues as a model writes them."""
+"""torch's own attention, and the two epilogues as torch.compile fuses them."""
+
+from functools import partial
 
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention import SDPBackend
 
+from dropcheck.fused import BiasDropoutAdd, DropoutAddNorm, FusedOp
 from dropcheck_adapters.torch.attention_backends import attend
-from dropcheck_adapters.torch.fused import (
-    wrap_attention,
-    wrap_bias_dropout_add,
-    wrap_dropout_add_norm,
-)
-
-
-def _sdpa(q: Tensor, k: Tensor, v: Tensor, p: float, causal: bool, bias: Tensor | None) -> Tensor:
-    # Left to choose, torch changes back end with dtype, shape and p. The others have own targets.
-    with sdpa_kernel(SDPBackend.MATH):
-        return attend(q, k, v, p, causal, bias)
+from dropcheck_adapters.torch.fused import Fused, Kernel, wrap_attention
+from dropcheck_adapters.torch.inductor import compiled
 
 
 def _bias_dropout_add(
@@ -31,6 +25,27 @@ def _dropout_add_norm(
     return functional.layer_norm(total, x.shape[-1:], weight, bias)
 
 
-ATTENTION = wrap_attention(_sdpa, features=("causal", "gqa", "bias"))
-BIAS_DROPOUT_ADD = wrap_bias_dropout_add(_bias_dropout_add)
-DROPOUT_ADD_NORM = wrap_dropout_add_norm(_dropout_add_norm)
+class _CompiledEpilogue(Fused):
+    """Each p, dtype and rank costs a compilation, and another for its gradient."""
+
+    dtypes = ("float32",)
+
+    def __init__(self, kernel: Kernel, op: FusedOp) -> None:
+        economies = {"max_shapes": 9, "layouts": ("contiguous",), "ranks": (2,), "p_values": (0.3,)}
+        super().__init__(compiled(kernel), op, **economies, economies=("dtypes", *economies))
+
+
+class CompiledBiasDropoutAdd(_CompiledEpilogue):
+    def __init__(self) -> None:
+        super().__init__(_bias_dropout_add, BiasDropoutAdd())
+
+
+class CompiledDropoutAddNorm(_CompiledEpilogue):
+    def __init__(self) -> None:
+        super().__init__(_dropout_add_norm, DropoutAddNorm())
+
+
+# On a GPU torch would choose among back ends, which round p differently.
+ATTENTION = wrap_attention(
+    partial(attend, SDPBackend.MATH), features=("causal", "causal_bottom_right", "gqa", "bias")
+)

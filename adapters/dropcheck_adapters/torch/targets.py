@@ -11,6 +11,7 @@ from dropcheck.adapter import Array
 from dropcheck.graphs import Graph
 from dropcheck_adapters.torch.adapter import Saved, TorchAdapter
 from dropcheck_adapters.torch.graph import CONFIGS, TorchModel, build
+from dropcheck_adapters.torch.inductor import compiled
 
 
 class Layer:
@@ -84,18 +85,11 @@ class Compiled(TorchAdapter):
     """Inductor's generated kernels. Each p, dtype, rank and layout costs a compilation."""
 
     dtypes = ("float32", "bfloat16")
+    known_issues = Path(__file__).with_name("known_issues.toml")
 
     def __init__(self) -> None:
-        import torch._dynamo
-        import torch._functorch.config
-
-        # Past its limit torch would quietly run the eager op, which is another target.
-        torch._dynamo.config.recompile_limit = 128
-        torch._dynamo.config.fail_on_recompile_limit_hit = True
-        # Compiled backwards free their inputs unless told that the graph will be retained.
-        torch._functorch.config.donated_buffer = False
         super().__init__(
-            torch.compile(_transposed_dropout, dynamic=True, fullgraph=True),
+            compiled(_transposed_dropout),
             max_shapes=6,
             layouts=("contiguous",),
             p_values=(0.3, 0.7),
