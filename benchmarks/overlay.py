@@ -23,8 +23,14 @@ def hidden_faults(target: str, kernels: str, seed: int, control: bool) -> list[s
     for name, (fault, check) in faults.items():
         # Most faults show in the quick profile, at a fraction of the cost.
         caught = any(is_caught(fault, target, check, p, seed) for p in ("quick", "default"))
-        hidden += [] if caught else [name]
-        print(f"{'caught' if caught else 'HIDDEN'} {check} {name}", flush=True)
+        if caught:
+            fate = "caught"
+        elif is_caught(fault, target, check, seed=seed, alone=True):
+            fate = "HIDDEN"
+            hidden.append(name)
+        else:
+            fate = "beyond the target's traits:"
+        print(f"{fate} {check} {name}", flush=True)
     print(f"{target}: {len(hidden)} of {len(faults)} hidden from their own check: {hidden}")
     return hidden
 

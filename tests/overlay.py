@@ -8,6 +8,7 @@ import numpy as np
 import zoo
 from dropcheck.adapter.loading import load_adapter
 from dropcheck.adapter.naming import refer_to
+from dropcheck.adapter.traits import Traits
 from dropcheck.checks import CHECKS, examine
 from dropcheck.known_issues.file import load_issues
 from support import judge
@@ -34,7 +35,8 @@ class RealDefects:
     """Wherever the framework raises or is wrong, that stands, whatever the fault would do."""
 
     def forward(self, x, p, training):
-        factor, real_saved = self.real.forward(np.ones(x.shape, np.float32), p, training)
+        dtype = x.dtype if x.dtype.name in self.real.dtypes else np.float32
+        factor, real_saved = self.real.forward(np.ones(x.shape, dtype), p, training)
         self.real_keep, self.real_p = np.asarray(factor) != 0, p
         y, saved = super().forward(x, p, training)
         y = y if np.isfinite(factor).all() else np.asarray(x * factor, x.dtype)
@@ -45,8 +47,9 @@ class RealDefects:
         dx = super().backward(saved, dy)
         if not hasattr(self.real, "backward"):
             return dx
-        gain = self.real.backward(real_saved, np.ones(dy.shape, np.float32))
-        return dx if np.allclose(gain, factor) else np.asarray(dy * gain, dy.dtype)
+        gain = self.real.backward(real_saved, np.ones(dy.shape, factor.dtype))
+        alike = np.allclose(gain.astype(float), factor.astype(float), rtol=0.01)
+        return dx if alike else np.asarray(dy * gain, dy.dtype)
 
 
 @cache
@@ -68,12 +71,18 @@ def faults_at_risk(target):
     return {k.__name__: (k, k.caught_by) for k in kernels if k.caught_by in named}
 
 
-def laid_over(fault, target):
+def laid_over(fault, target, alone=False):
     """A faulty optimiser has no part for the framework to play, and only takes its version."""
     real, real_traits, _ = framework(target)
-    inherited = {"version": real_traits.version, "accepts_p_one": real_traits.accepts_p_one}
+    names = ["version", "accepts_p_one"]
+    if issubclass(fault, Kernel):
+        names += ["has_eval_mode", "seed_bits", "max_shapes", "p_values", "ranks", "slow"]
+    declared = {name: getattr(real_traits, name) for name in names}
+    inherited = {
+        name: value for name, value in declared.items() if value != getattr(Traits(), name)
+    }
     parts = (fault, RealMasks) if fault is not Kernel else (RealMasks,)
-    bases = (RealDefects, *parts) if issubclass(fault, Kernel) else (fault,)
+    bases = (RealDefects, *parts) if issubclass(fault, Kernel) and not alone else (fault,)
     traits = {**getattr(fault(), "traits", {}), **inherited}
     adapter = type(fault.__name__, bases, {"real": real})()
     adapter.traits = traits
@@ -81,8 +90,9 @@ def laid_over(fault, target):
 
 
 @cache
-def is_caught(fault, target, check, profile="default", seed=1):
-    adapter, issues = laid_over(fault, target), framework(target)[2]
+def is_caught(fault, target, check, profile="default", seed=1, alone=False):
+    """`alone` keeps only the framework's traits, and leaves out its masks and its entries."""
+    adapter, issues = laid_over(fault, target, alone), [] if alone else framework(target)[2]
     if CHECKS[check].obstacle(examine(adapter)[1]):
         return False
     # A fault that is tied to a dtype is in the last.

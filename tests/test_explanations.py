@@ -7,7 +7,7 @@ import pytest
 import dropcheck
 from dropcheck.adapter.description import Description
 from dropcheck.adapter.traits import Traits
-from dropcheck.checks import CHECKS
+from dropcheck.checks import CHECKS, examine
 from dropcheck.dtypes import DTYPES
 from dropcheck.known_issues.matching import Issue, Symptom
 from dropcheck.runner.gaps import gaps_of_adapter, with_gaps
@@ -149,8 +149,18 @@ def test_a_full_run_has_only_the_gaps_that_its_cells_show():
 
 def test_the_features_that_an_attention_kernel_does_not_declare_are_a_gap():
     traits = Traits(fused="attention", features=("causal", "constant_bias", "window"))
-    (gap,) = gaps_of_adapter(Description(("float32",), (), traits))
-    assert gap.what == "Attention with gqa, varlen"
+    features, values = gaps_of_adapter(Description(("float32",), (), traits))
+    assert features.what == "Attention with gqa, varlen"
+    assert "Subnormal" in values.what
+
+
+@pytest.mark.parametrize("check", ["values.layouts", "grad.layouts"])
+def test_a_kernel_that_is_given_no_strides_does_not_pass_the_layout_checks(check):
+    class Dense(Kernel):
+        traits = {"layouts": ("contiguous",)}  # noqa: RUF012
+
+    assert "contiguous" in CHECKS[check].obstacle(examine(Dense())[1]).reason
+    assert CHECKS[check].obstacle(examine(Kernel())[1]) is None
 
 
 @pytest.mark.parametrize("wholly", [False, True])

@@ -111,7 +111,7 @@ def _family_table(results: Sequence[Result]) -> Table:
     table = Table("", box=None, header_style="dim", padding=(0, 0, 0, 2))
     for verdict in shown:
         table.add_column(VERDICT_NAMES[verdict], justify="right")
-    for family in dict.fromkeys(result.check.partition(".")[0] for result in results):
+    for family in dict.fromkeys(r.check.partition(".")[0] for r in results if r.applies):
         verdicts = [r.verdict for r in results if r.check.startswith(f"{family}.")]
         counts = [(verdicts.count(verdict), _STYLES[verdict]) for verdict in shown]
         table.add_row(

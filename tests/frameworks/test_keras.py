@@ -8,7 +8,6 @@ import pytest
 from dropcheck.errors import SetupError
 from dropcheck_adapters.keras import targets
 from dropcheck_adapters.keras.backends import load
-from support import judge
 
 KINDS = targets.OnJax, targets.OnTensorFlow, targets.OnTorch
 ADAPTER = next(kind for kind in KINDS if find_spec(kind.backend_name))()
@@ -34,11 +33,6 @@ def test_layers_without_a_seed_follow_set_random_seed():
 
     ADAPTER.seed(7)
     np.testing.assert_allclose(ADAPTER.create_layer(0.3).forward(X, True)[0], wanted, 1e-6)
-
-
-def test_what_is_observed_is_what_keras_does():
-    assert (call(keras.layers.Dropout(0.6, seed=1), X * np.nan) == 0).any()
-    assert judge(ADAPTER, "values.nonfinite").message == "both give 0"
 
 
 @pytest.mark.skipif(ADAPTER.backend_name != "torch", reason="only torch declares this limit")

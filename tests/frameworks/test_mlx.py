@@ -6,7 +6,6 @@ import pytest
 from mlx import nn
 
 from dropcheck_adapters.mlx import Mlx
-from support import judge
 
 X = np.ones(256, np.float32)
 
@@ -21,13 +20,6 @@ def test_the_masks_are_mlxs_own_and_a_backward_does_not_move_them():
         got, saved = adapter.forward(X, 0.3, True)
         assert np.array_equal(got, y)
         assert np.array_equal(adapter.backward(saved, X), y)
-
-
-def test_what_is_observed_is_what_mlx_does():
-    assert np.isnan(np.array(nn.Dropout(0.6)(mx.full((256,), np.nan)))).all()
-    assert judge(Mlx(), "values.nonfinite").message == "both give NaN"
-    assert np.signbit(np.array(nn.Dropout(0.6)(mx.array(-X)))).all()
-    assert judge(Mlx(), "values.zero_sign").message == "-0"
 
 
 def test_the_declared_refusal_of_p_one_is_real():

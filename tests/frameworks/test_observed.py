@@ -3,6 +3,7 @@
 An adapter that copies or converts an array could otherwise report its own behaviour.
 """
 
+from functools import partial
 from importlib import import_module
 
 import numpy as np
@@ -20,15 +21,18 @@ class Torch:
         self.torch = import_module("torch")
         self.seed = self.torch.manual_seed
 
+    def dropout(self, x, p=0.5, training=True):
+        return self.torch.nn.functional.dropout(x, p, training)
+
     def run(self, x, dy):
         x = self.torch.tensor(x, requires_grad=True)
-        y = self.torch.nn.functional.dropout(x, 0.5)
+        y = self.dropout(x)
         y.backward(self.torch.tensor(dy))
         return y.detach().numpy(), x.grad.numpy()
 
     def copies(self, p, training):
         x = self.torch.ones(SIZE)
-        return self.torch.nn.functional.dropout(x, p, training).data_ptr() != x.data_ptr()
+        return self.dropout(x, p, training).data_ptr() != x.data_ptr()
 
 
 class Paddle:
@@ -75,6 +79,58 @@ class OnnxRuntime:
         return self.session.run(None, {"x": x})[0], None
 
 
+class Flax:
+    def __init__(self):
+        self.jax, self.nnx = import_module("jax"), import_module("flax.nnx")
+
+    def seed(self, seed):
+        self.key = self.jax.random.key(seed)
+
+    def dropout(self, x):
+        return self.nnx.Dropout(0.5)(x, rngs=self.key)
+
+    def run(self, x, dy):
+        y, pull_back = self.jax.vjp(self.jax.jit(lambda x: self.dropout(x)), x)
+        return np.asarray(y), np.asarray(pull_back(dy)[0])
+
+
+class TensorFlow:
+    def __init__(self):
+        self.tf = import_module("tensorflow")
+        self.seed = self.tf.random.set_seed
+
+    def dropout(self, x):
+        return self.tf.nn.dropout(x, 0.5)
+
+    def run(self, x, dy):
+        x = self.tf.Variable(x)
+        with self.tf.GradientTape() as tape:
+            y = self.dropout(x)
+        return y.numpy(), tape.gradient(y, x, self.tf.constant(dy)).numpy()
+
+
+class Mlx:
+    def __init__(self):
+        self.mx, self.layer = import_module("mlx.core"), import_module("mlx.nn").Dropout(0.5)
+        self.seed = self.mx.random.seed
+
+    def run(self, x, dy):
+        (y,), (dx,) = self.mx.vjp(self.layer, [self.mx.array(x)], [self.mx.array(dy)])
+        return np.array(y), np.array(dx)
+
+
+class Keras:
+    """Goes before its back end's class. The adapter, which is loaded first, has chosen that."""
+
+    def __init__(self):
+        super().__init__()
+        self.layer = import_module("keras").layers.Dropout
+        self.seed = partial(setattr, self, "layer_seed")
+
+    def dropout(self, x, p=0.5, training=True):
+        return self.layer(p, seed=self.layer_seed)(x, training=training)
+
+
 def outputs(framework, x=1.0, dy=1.0, seed=1234567):
     framework.seed(seed)
     return framework.run(np.full(SIZE, x, np.float32), np.full(SIZE, dy, np.float32))
@@ -96,8 +152,12 @@ def nonfinite(framework):
 
 def seed_width(framework):
     mask = outputs(framework, seed=5)[0]
-    for bit in range(32, 63):
-        if np.array_equal(outputs(framework, seed=5 + 2**bit)[0], mask):
+    for bit in range(31, 63):
+        try:
+            other = outputs(framework, seed=5 + 2**bit)[0]
+        except (OverflowError, RuntimeError):
+            return f"{bit} bits; more is refused"
+        if np.array_equal(other, mask):
             return f"{bit} bits; the rest is ignored"
     return "63 bits or more"
 
@@ -117,6 +177,11 @@ DIRECTLY = {
     "values.overflow": lambda f: word(fate(f, np.finfo(np.float32).max, kept=True)),
 }
 FRAMEWORKS = {"torch": Torch, "paddle": Paddle, "mxnet": MXNet, "onnxruntime": OnnxRuntime}
+FRAMEWORKS |= {"flax": Flax, "tensorflow": TensorFlow, "mlx": Mlx}
+FRAMEWORKS |= {
+    f"keras-{name}": type("OnKeras", (Keras, backend), {})
+    for name, backend in {"torch": Torch, "jax": Flax, "tensorflow": TensorFlow}.items()
+}
 
 
 @pytest.mark.parametrize(

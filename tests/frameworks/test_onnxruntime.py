@@ -41,3 +41,11 @@ def test_a_missing_device_is_an_error():
 def test_the_inference_wheel_does_not_pass_for_the_training_one():
     with pytest.raises(dropcheck.DropcheckError, match="not the training wheel"):
         dropcheck.run("onnxruntime-training")
+
+
+def test_a_stuck_element_is_excused_at_any_size():
+    """At this seed it tips the rate of a tensor of 1,081 elements."""
+    run = dropcheck.run("onnxruntime", only="mask.rate", seed=3068126001, jobs=1)
+
+    assert run.ok
+    assert run.results[0].known_issue.id == "first-element-follows-seed"

@@ -35,6 +35,7 @@ OWN = {
 SAMPLE = {
     "onnxruntime": [*OWN, "SharedAcrossHeads", "EvalRewindsTheStream", "TopSeedBitIsLost"],
     "paddle-downscale": ["StridedInputIgnoresEval", "WritesPastTheEnd"],
+    "keras-torch": ["TopFourSeedBitsAreIgnored"],
     "mxnet": ["TopFourSeedBitsAreIgnored", "KeyIsSeedPlusCall", "SeedIsAnOffset"],
 }
 HERE = [

@@ -5,7 +5,6 @@ import pytest
 import tensorflow as tf
 
 from dropcheck_adapters.tensorflow.targets import Eager
-from support import judge
 
 X = np.ones(256, np.float32)
 
@@ -17,14 +16,6 @@ def test_the_masks_are_tensorflows_own():
 
     adapter.seed(7)
     assert np.array_equal([adapter.forward(X, 0.3, True)[0] for _ in range(3)], wanted)
-
-
-def test_what_is_observed_is_what_tensorflow_does():
-    assert (tf.nn.dropout(X * np.nan, 0.6).numpy() == 0).any()
-    assert judge(Eager(), "values.nonfinite").message == "both give 0"
-    y = tf.nn.dropout(-X, 0.6).numpy()
-    assert not np.signbit(y[y == 0]).any()
-    assert judge(Eager(), "values.zero_sign").message == "+0"
 
 
 def test_the_declared_refusal_of_p_one_is_real():

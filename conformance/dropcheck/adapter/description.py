@@ -100,7 +100,10 @@ def _signature(name: str, arguments: Sequence[str]) -> str:
 
 def _missing_hook_hint(adapter: object, name: str, arguments: Sequence[str]) -> str:
     if inspect.isroutine(adapter):
-        return "To test a torch function, name `dropcheck_adapters.torch.wrap(function)` instead."
+        return (
+            "A function needs an adapter: name `wrap(function)` instead, with `wrap` from "
+            "dropcheck_adapters.torch, dropcheck_adapters.jax or dropcheck_adapters.onnx."
+        )
     return f"Add `{_signature(name, arguments)}`. `dropcheck init` writes a whole example."
 
 

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from dropcheck.adapter.description import Description
 from dropcheck.adapter.naming import TargetRef, is_file, source_file
-from dropcheck.adapter.registry import missing_requirements, registered
+from dropcheck.adapter.registry import missing_requirements, registered, wrapper_entry
 from dropcheck.errors import SetupError
 from dropcheck_reports.errors import DropcheckError, suggest
 from dropcheck_reports.files import read_text
@@ -121,8 +121,14 @@ def locate_known_issues(
     return replace(description, known_issues=str(next(filter(Path.exists, places), places[0])))
 
 
+def _wrapper_that_raised(error: BaseException) -> metadata.EntryPoint | None:
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return wrapper_entry(frame.f_globals.get("__name__", ""))
+
+
 def _load_error(error: BaseException, entry: metadata.EntryPoint | None) -> SetupError:
     if isinstance(error, ModuleNotFoundError):
+        entry = entry or _wrapper_that_raised(error)
         needed = missing_requirements(entry) if entry else []
         return SetupError(
             f"The module {error.name!r} is not installed.",

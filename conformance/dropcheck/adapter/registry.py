@@ -26,6 +26,17 @@ def description_of(name: str) -> str:
     return next((target.description for target in found if target), "")
 
 
+def wrapper_entry(module: str) -> metadata.EntryPoint | None:
+    """For a module in a framework's folder, an entry point with the extra that the folder needs."""
+    for folder, framework in frameworks().items():
+        if f"{module}.".startswith(f"{PACKAGE}.{folder.name}."):
+            extras = metadata.metadata("dropcheck").get_all("Provides-Extra") or []
+            first = next(iter(framework.targets.values())).extra
+            extra = folder.name if folder.name in extras else first
+            return metadata.EntryPoint(folder.name, f"{module} [{extra}]", GROUP)
+    return None
+
+
 def _entry_value(folder: str, target: BuiltIn) -> str:
     module, _, name = target.object.partition(":")
     path = ".".join(filter(None, (PACKAGE, folder, module)))

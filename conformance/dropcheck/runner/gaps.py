@@ -41,6 +41,8 @@ def gaps_of_adapter(description: Description) -> list[Gap]:
     if description.traits.fused == "attention" and others:
         what = f"Attention with {', '.join(others)}"
         gaps.append(Gap(what=what, unlock="list in `features` those that the kernel has"))
+    if description.traits.fused:
+        gaps.append(Gap(what="Subnormal, infinite and NaN operands, and huge tensors"))
     return gaps
 
 
@@ -87,16 +89,16 @@ def _excused(results: Sequence[Result]) -> Iterator[Gap]:
 
 
 def _weakened(target: Target, results: Sequence[Result]) -> Iterator[Gap]:
-    for trait in dict.fromkeys(trait for result in results for trait in result.weakened_by):
-        checks = {result.check for result in results if trait in result.weakened_by}
-        name = trait.partition("=")[0]
-        if name in _MADE_UP_FOR_BY_FUSED and "fused_forward" in target.hooks:
-            continue
-        saves_time = name in target.economies
-        yield Gap(
-            what=f"What {trait} leaves out of {plural(len(checks), 'check')}",
-            unlock="drop the trait, " + ("for a slower run" if saves_time else "if the kernel can"),
-        )
+    traits = dict.fromkeys(trait for result in results for trait in result.weakened_by)
+    made_up_for = _MADE_UP_FOR_BY_FUSED if "fused_forward" in target.hooks else ()
+    by_unlock = defaultdict(list)
+    for trait in traits:
+        if (name := trait.partition("=")[0]) not in made_up_for:
+            condition = "for a slower run" if name in target.economies else "if the kernel allows"
+            by_unlock[f"lift or widen each trait, {condition}"].append(trait)
+    for unlock, group in by_unlock.items():
+        checks = plural(len({r.check for r in results if set(r.weakened_by) & set(group)}), "check")
+        yield Gap(what=f"Some cases of {checks}, because of {', '.join(group)}", unlock=unlock)
 
 
 def _left_out(results: Sequence[Result]) -> Iterator[Gap]:
@@ -114,10 +116,11 @@ def _lighter_run(target: Target, covered: Collection[str]) -> Iterator[Gap]:
     if absent := [check for check in relevant if check not in covered]:
         yield Gap(
             what=f"{plural(len(absent), 'check')} that did not run",
-            unlock="select all, and let the run end",
+            unlock="run to the end, without --only or -x",
         )
     if target.profile == "quick":
-        yield Gap(what="Large tensors and faint biases", unlock="use the default profile")
+        what = "Large tensors and faint biases" if target.dtypes else "Rarer graphs"
+        yield Gap(what=what, unlock="use the default profile")
 
 
 def _names(results: Sequence[Result]) -> str:
