@@ -1,6 +1,7 @@
 """The order of a run, its workers and its shards: none of them may change a result."""
 
 import os
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +9,13 @@ import pytest
 from msgspec.structs import replace
 
 import dropcheck
+from dropcheck.adapter.naming import refer_to
 from dropcheck.checks import CHECKS
 from dropcheck.runner import machine
+from dropcheck.runner.options import make_options
 from dropcheck.runner.selection import share_of, smoke_order
-from support import IGNORES_MASK, QUICK, cells, judge, search_of, write_adapter
+from dropcheck.runner.target import Runner
+from support import IGNORES_MASK, QUICK, cells, judge, result, search_of, write_adapter
 from zoo.base import Kernel
 
 SOME = "grad.mask,grad.zeros,values.scaled,values.p_one,seed.repeat,mask.mixed"
@@ -45,6 +49,24 @@ def test_results_do_not_depend_on_the_number_of_jobs(tmp_path, monkeypatch):
     assert {"pass", "fail"} == {result.status for result in many.results}
     assert timeless(many.results) == timeless(one.results)
     assert not Path("loading").exists()
+
+
+def test_a_cell_would_wait_only_while_its_premise_is_being_judged(monkeypatch):
+    runner = Runner(refer_to("reference"), make_options(seed=1, profile="quick"))
+    gain, scaled = CHECKS["grad.gain"], CHECKS["values.scaled"]
+    seen = []
+
+    def judge_and_look(cell):
+        seen.extend(runner.would_wait(*place) for place in ((gain, "float32"), (gain, "float16")))
+        seen.append(runner.would_wait(scaled, "float32"))
+        return result()
+
+    monkeypatch.setattr(runner, "judge", judge_and_look)
+    with closing(runner):
+        runner.result(CHECKS["grad.mask"], "float32")
+
+    assert seen[-3:] == [True, False, False]
+    assert not runner.would_wait(gain, "float32")
 
 
 def test_a_crash_among_several_workers_costs_one_cell(cli):

@@ -1,20 +1,17 @@
 """Runs one target's cells: a smoke pass, then all of them, spread over the workers."""
 
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from math import ceil
 from queue import SimpleQueue
+from threading import Lock
 
 from dropcheck.checks.kit.definition import Check
 from dropcheck.errors import SetupError
 from dropcheck.runner.machine import default_jobs
 from dropcheck.runner.selection import cheapest_first, smoke_order
-from dropcheck.runner.target import Runner
-
-Place = tuple[Check, str | None]
-"""A cell: a check and a dtype."""
+from dropcheck.runner.target import Place, Runner
 
 
 def run_cells(runner: Runner, checks: Sequence[Check], go_on: Callable[[], bool]) -> None:
@@ -27,7 +24,7 @@ def run_cells(runner: Runner, checks: Sequence[Check], go_on: Callable[[], bool]
         runner.smoke(check, dtype)
         if not go_on():
             return
-    with _in_threads(runner, deque(cells), extra) as wait_for_one:
+    with _in_threads(runner, list(cells), extra) as wait_for_one:
         for _ in cells:
             wait_for_one()
             if not go_on():
@@ -46,28 +43,33 @@ def _places(runner: Runner, checks: Sequence[Check]) -> list[Place]:
 
 
 @contextmanager
-def _in_threads(runner: Runner, waiting: deque[Place], extra: int) -> Iterator[Callable[[], None]]:
+def _in_threads(runner: Runner, waiting: list[Place], extra: int) -> Iterator[Callable[[], None]]:
     """A thread for each worker. They only wait for replies, so they do not compete for the GIL.
 
     The first takes the cheapest cell, for early failures. The others take the dearest, so that
-    none is left alone with a long one at the end.
+    none is left alone with a long one at the end. Each passes over cells that would keep it idle.
     """
     endings: SimpleQueue[BaseException | None] = SimpleQueue()
+    choosing = Lock()
 
-    def serve(take: Callable[[], Place] = waiting.popleft) -> None:
-        while True:
-            try:
-                check, dtype = take()
-            except IndexError:
-                return
-            runner.result(check, dtype)
+    def take(step: int) -> Place | None:
+        with choosing:
+            if not (order := waiting[::step]):
+                return None
+            place = next((each for each in order if not runner.would_wait(*each)), order[0])
+            waiting.remove(place)
+            return place
+
+    def serve(step: int = 1) -> None:
+        while place := take(step):
+            runner.result(*place)
             endings.put(None)
 
     def join_in() -> None:
         # A target that loads only once, perhaps for lack of memory, is left to the first worker.
         with suppress(SetupError):
             runner.workers.add()
-            serve(waiting.pop)
+            serve(step=-1)
 
     def pass_on_error(thread: Future[None]) -> None:
         if error := thread.exception():
@@ -85,5 +87,6 @@ def _in_threads(runner: Runner, waiting: deque[Place], extra: int) -> Iterator[C
             yield wait_for_one
             interrupted = False
         finally:
-            waiting.clear()
+            with choosing:
+                waiting.clear()
             runner.workers.stop(let_loading_end=not interrupted)

@@ -26,6 +26,8 @@ from dropcheck.worker.messages import Cell, Judged, Load, Request, TimedNewShape
 from dropcheck_reports.record import FAILING, Finding, Result, Target
 
 R = TypeVar("R")
+Place = tuple[Check, str | None]
+"""A cell: a check and a dtype."""
 _Key = tuple[str, str | None]
 _SLOW_CASE_SECONDS = 0.01
 
@@ -92,6 +94,11 @@ class Runner:
                 unsupported = self._unsupported(check, dtype)
                 self._done[key] = unsupported or self.judge(self.cell(check, dtype))
         return self._done[key]
+
+    def would_wait(self, check: Check, dtype: str | None) -> bool:
+        """Whether another thread is judging this cell, or one that it relies on."""
+        turn, premise = self._turns.get((check.id, dtype)), self._premise(check, dtype)
+        return bool(turn and turn.locked()) or bool(premise and self.would_wait(*premise))
 
     def smoke(self, check: Check, dtype: str | None) -> None:
         """Try a cell's first cases. If one fails, the whole cell would have ended just so."""
@@ -177,11 +184,16 @@ class Runner:
             unlock=obstacle.unlock,
         )
 
-    def _broken_premise(self, check: Check, dtype: str | None) -> Obstacle | None:
+    def _premise(self, check: Check, dtype: str | None) -> Place | None:
         if (premise_id := check.premise(self.description)) is None:
             return None
-        premise, dtype = CHECKS[premise_id], dtype or self.description.main_dtype
-        dtype = dtype if premise.per_dtype else None
+        premise = CHECKS[premise_id]
+        return premise, (dtype or self.description.main_dtype) if premise.per_dtype else None
+
+    def _broken_premise(self, check: Check, dtype: str | None) -> Obstacle | None:
+        if (place := self._premise(check, dtype)) is None:
+            return None
+        premise, dtype = place
         if obstacle := self._broken_premise(premise, dtype):
             return obstacle
         if self.result(premise, dtype).status in FAILING:
