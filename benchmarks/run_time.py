@@ -1,11 +1,13 @@
 """Times whole runs of the command, in this checkout and in an older one, turn about.
 
     git worktree add /tmp/older 6c2301d
+    pip install tomli-w  # which that commit needs
     python benchmarks/run_time.py /tmp/older [WORD]
 
 WORD keeps the rows whose names hold it. Rows for torch and JAX run if those are installed.
 """
 
+import compileall
 import os
 import shutil
 import subprocess
@@ -15,10 +17,12 @@ import time
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from statistics import median_low
 
 import numpy as np
 
 HERE = Path(__file__).resolve().parent
+PACKAGES = "conformance", "adapters", "reports"
 ROWS = {
     "starter, default": ["kernels.py:MyDropout"],
     "starter, default, one job": ["kernels.py:MyDropout", "--jobs=1"],
@@ -27,15 +31,20 @@ ROWS = {
     "wrong scale, -x": ["kernels.py:WrongScale", "-x"],
     "wrong eval mode, -x": ["kernels.py:WrongEvalMode", "-x"],
     "torch, four dtypes": ["dropcheck_adapters.torch.targets:Functional"],
+    "torch, attention, quick": ["attention.py:MyDropout", "--profile=quick"],
+    "torch, attention, default": ["attention.py:MyDropout"],
     "jax, quick, cold cache": [
         f"{HERE.parent}/examples/jax_kernel.py:MyDropout",
         "--profile=quick",
     ],
 }
+ONLY_NOW = "one job", "attention", "jax"
+"""Words in the rows that the older checkout may be unable to run."""
+TURNS = 3
 OWN_CPU = "own CPU time"
 
 
-@dataclass
+@dataclass(order=True)
 class Cost:
     seconds: float
     cpu_seconds: float
@@ -51,7 +60,7 @@ class Cost:
 
 
 def dropcheck(checkout, *arguments):
-    packages = (checkout / folder for folder in ("conformance", "adapters", "reports"))
+    packages = (checkout / folder for folder in PACKAGES)
     variables = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, packages))}
     variables["JAX_ENABLE_COMPILATION_CACHE"] = "false"
     command = [sys.executable, "-m", "dropcheck", *arguments]
@@ -63,11 +72,15 @@ def dropcheck(checkout, *arguments):
 
 
 def compare_row(name, older):
-    arguments = ROWS[name]
-    now = dropcheck(HERE.parent, "run", *arguments, "--seed=1")
+    """The starter's rows give the median of several turns. The others are too slow for that."""
+    checkouts = [HERE.parent] if any(word in name for word in ONLY_NOW) else [HERE.parent, older]
+    turns = [
+        [dropcheck(checkout, "run", *ROWS[name], "--seed=1") for checkout in checkouts]
+        for _ in range(TURNS if name.startswith("starter") else 1)
+    ]
+    now, *others = map(median_low, zip(*turns, strict=True))
     print(f"{name}\n  now    {now}", flush=True)
-    if "jax" not in name and "--jobs=1" not in arguments:  # The older one may have neither.
-        before = dropcheck(older, "run", *arguments, "--seed=1")
+    for before in others:
         print(f"  older  {before}: now {before.seconds / now.seconds:.2f} times as fast")
 
 
@@ -84,9 +97,14 @@ def compare_own_cpu(older):
 
 def main(older, word=""):
     dropcheck(HERE.parent, "init", "starter.py")
+    dropcheck(HERE.parent, "init", "attention.py", "--attention")
     shutil.copy(HERE / "run_time_kernels.py", "kernels.py")
-    for checkout in HERE.parent, older:  # Builds the reference, and warms the file cache.
-        dropcheck(checkout, "run", "kernels.py:MyDropout", "--only=values.p_one")
+    for checkout in HERE.parent, older:
+        for folder in PACKAGES:  # As an install does.
+            compileall.compile_dir(checkout / folder, quiet=1)
+        # Builds the reference, and warms the file cache.
+        if dropcheck(checkout, "run", "kernels.py:MyDropout", "--only=values.p_one").status:
+            sys.exit(f"The checkout in {checkout} does not run. Install what it lacks.")
     absent = [framework for framework in ("torch", "jax") if not find_spec(framework)]
     for name in ROWS:
         if word in name and name.partition(",")[0] not in absent:

@@ -12,6 +12,7 @@ from dropcheck.adapter.traits import Traits
 from dropcheck.checks import CHECKS, examine
 from dropcheck.known_issues.file import load_issues
 from support import judge
+from zoo import parallel
 from zoo.base import Kernel
 
 
@@ -68,11 +69,13 @@ def faults_at_risk(target):
     """
     named = {symptom.check for issue in framework(target)[2] for symptom in issue.all_symptoms()}
     kernels = [kernel for kernel in zoo.faulty().values() if not hasattr(kernel, "profile")]
-    return {k.__name__: (k, k.caught_by) for k in kernels if k.caught_by in named}
+    checks = {kernel: kernel.caught_by for kernel in kernels}
+    checks |= {setup: check for setup, (check, _) in parallel.FAULTY.items()}
+    return {fault.__name__: (fault, check) for fault, check in checks.items() if check in named}
 
 
 def laid_over(fault, target, alone=False):
-    """A faulty optimiser has no part for the framework to play, and only takes its version."""
+    """A faulty optimiser or parallel set-up has no part for the framework, only its version."""
     real, real_traits, _ = framework(target)
     names = ["version", "accepts_p_one"]
     if issubclass(fault, Kernel):

@@ -82,6 +82,8 @@ def test_broken_seeding_is_one_finding_and_names_itself_elsewhere(cli):
     [
         ("", ["refrence"], ["Unknown target", "Did you mean 'reference'"]),
         ("", ["mxnet"], ["'mxnet' is not installed", "pip install mxnet"]),
+        ("from dropcheck_adapters.jax import wrap", ["k.py:A"], ["`pip install jax`"]),
+        ("def f(x): ...", ["k.py:f"], ["`wrap(function)`", "dropcheck_adapters.onnx"]),
         ("", ["missing.py:A"], ["missing.py", "No such file"]),
         ("", ["k.py"], ["k.py:MyDropout"]),
         ("", ["no_such_package.k:A"], ["'no_such_package' is not installed"]),
