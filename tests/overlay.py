@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import zoo
+import zoo_fused
 from dropcheck.adapter.loading import load_adapter
 from dropcheck.adapter.naming import refer_to
 from dropcheck.adapter.traits import Traits
@@ -71,11 +72,12 @@ def faults_at_risk(target):
     kernels = [kernel for kernel in zoo.faulty().values() if not hasattr(kernel, "profile")]
     checks = {kernel: kernel.caught_by for kernel in kernels}
     checks |= {setup: check for setup, (check, _) in parallel.FAULTY.items()}
+    checks |= {kernel: kernel.caught_by[0] for kernel in zoo_fused.faulty().values()}
     return {fault.__name__: (fault, check) for fault, check in checks.items() if check in named}
 
 
 def laid_over(fault, target, alone=False):
-    """A faulty optimiser or parallel set-up has no part for the framework, only its version."""
+    """A faulty optimiser, fused op or parallel set-up takes only the framework's version."""
     real, real_traits, _ = framework(target)
     names = ["version", "accepts_p_one"]
     if issubclass(fault, Kernel):
