@@ -1,6 +1,8 @@
 """The examples that need torch. tests/test_gate.py runs the C one."""
 
+import multiprocessing
 import runpy
+from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
@@ -26,25 +28,37 @@ def test_an_example_passes(name, only):
     assert ("keyed_by_adapter" in run.targets[0].traits) == (name == "triton_kernel")
 
 
+TRITON_ATTENTION = ROOT / "examples/triton_attention.py"
 # Two tiles each way, and two heads. The interpreter is too slow for more than a case of each check.
 ACROSS_TILES = FusedCall(problem=Problem((1, 2, 131, 140), 128, causal="top-left"), p=0.3, seed=1)
 
 
-def triton_attention(folder, old="", new=""):
-    source = (ROOT / "examples/triton_attention.py").read_text()
-    (folder / "kernel.py").write_text(source.replace(old, new))
-    return subject_of(runpy.run_path(str(folder / "kernel.py"))["MyAttention"])
+def complaints(kernel, check):
+    subject = subject_of(runpy.run_path(str(kernel))["MyAttention"])
+    try:
+        outcome = ALL_CHECKS[check].judge(subject, ACROSS_TILES)
+    except Violation as violation:
+        return [str(violation)]
+    return [str(violation) for violation in outcome.violations] if outcome else []
+
+
+@pytest.fixture(scope="module")
+def fresh_process():
+    """Triton interprets only if told so before its first import, which other tests have made."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        yield process
 
 
 @pytest.mark.parametrize("check", ["fused.output", "fused.gradients", "fused.backward_masks"])
-def test_the_triton_attention_passes(check, tmp_path):
-    outcome = ALL_CHECKS[check].judge(triton_attention(tmp_path), ACROSS_TILES)
-
-    assert outcome is None or not outcome.violations
+def test_the_triton_attention_passes(check, fresh_process):
+    assert fresh_process.submit(complaints, TRITON_ATTENTION, check).result() == []
 
 
-def test_the_triton_attention_fails_once_its_backward_skips_the_mask(tmp_path):
-    subject = triton_attention(tmp_path, "tl.trans(v)) * mask", "tl.trans(v)) * gain")
+def test_the_triton_attention_fails_once_its_backward_skips_the_mask(fresh_process, tmp_path):
+    kernel = tmp_path / "kernel.py"
+    source = TRITON_ATTENTION.read_text()
+    kernel.write_text(source.replace("tl.trans(v)) * mask", "tl.trans(v)) * gain"))
 
-    with pytest.raises(Violation, match="dk does not follow the forward's mask"):
-        ALL_CHECKS["fused.backward_masks"].judge(subject, ACROSS_TILES)
+    [complaint] = fresh_process.submit(complaints, kernel, "fused.backward_masks").result()
+
+    assert "dk does not follow the forward's mask" in complaint

@@ -11,6 +11,7 @@ def test_the_checks_find_its_three_defects_and_nothing_else():
     assert failures(results) == {
         "graph.switchable": {"overridable-ratio-removed", "default-becomes-required"},
         "graph.unfolded": {"live-dropout-folded"},
+        "graph.spellings": {"live-dropout-folded"},
     }
     assert results["graph.live"].status == "pass"
 
