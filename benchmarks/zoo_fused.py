@@ -27,7 +27,8 @@ def misjudged(seed: int) -> list[str]:
         description = examine(kernel())[1]
         for check in CHECKS.values():
             applies = check.id.startswith("fused.") and not check.obstacle(description)
-            if applies and (found := codes(kernel, check.id, "quick", seed)):
+            deserved = check.id == getattr(kernel, "warned_by", None)
+            if applies and not deserved and (found := codes(kernel, check.id, "quick", seed)):
                 wrong.append(f"{kernel.__name__} gave {found} in {check.id}")
     return wrong
 

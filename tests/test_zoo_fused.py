@@ -6,6 +6,7 @@ import dropcheck
 import zoo_fused
 from dropcheck.checks import CHECKS
 from support import judge
+from zoo_fused.correct import HalfNorm
 
 FAULTY = zoo_fused.faulty()
 
@@ -37,6 +38,13 @@ def test_a_correct_kernel_raises_no_alarm(target):
     assert run.failures == []
     passed = {result.check for result in run.results if result.status == "pass"}
     assert {"fused.output", "fused.gradients", "fused.backward_masks"} <= passed
+
+
+@pytest.mark.parametrize("seed", [2, 22])
+def test_the_rounding_of_a_few_rows_statistics_is_not_taken_for_a_bias(seed):
+    result = judge(HalfNorm(), "fused.gain", dtype="bfloat16", profile="quick", seed=seed)
+
+    assert result.status == "pass"
 
 
 def test_every_fused_check_has_a_kernel_to_catch():

@@ -71,6 +71,7 @@ class HalfPrecision(Flash):
     """Every product reads and writes float16. A byte decides each element, as in FlashAttention."""
 
     dtypes = ("float16",)
+    warned_by = "fused.gain"  # A row's largest weight is the bare scale, which it rounds.
     traits: ClassVar = {"rate_step": 1 / 256, "accepts_p_one": False}
 
     def product(self, a, b):
@@ -110,6 +111,7 @@ class HalfEpilogue(Epilogue):
     """Rounds after every step, the scale included."""
 
     dtypes = ("bfloat16",)
+    warned_by = "fused.gain"
 
     def output(self, call):
         call.shape = call.x.shape

@@ -20,6 +20,8 @@ from dropcheck.dtypes import DTYPES
 
 # In fewer elements, a mean shows noise and not bias.
 _ENOUGH = 4096
+# The rounding of a row's statistic, such as its variance, moves the whole row to one side.
+_ENOUGH_ROWS = 64
 
 
 class Sample(FusedCall, frozen=True, kw_only=True):
@@ -29,8 +31,8 @@ class Sample(FusedCall, frozen=True, kw_only=True):
 
 def _samples(budget: Budget) -> Iterator[Sample]:
     posed = problems(budget, 0)
-    large = (each for each in posed if prod(each.shape) >= 2 * _ENOUGH and cost(each) < 1 << 20)
-    problem = next(large, posed[0])
+    large = [each for each in posed if prod(each.shape) >= 2 * _ENOUGH and cost(each) < 1 << 20]
+    problem = max(large or posed[:1], key=lambda each: min(prod(each.shape[:-1]), _ENOUGH_ROWS))
     for p in gain.PS:
         yield Sample(problem=problem, p=p, seed=budget.seed())
 
