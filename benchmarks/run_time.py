@@ -40,7 +40,7 @@ ROWS = {
 }
 ONLY_NOW = "one job", "attention", "jax"
 """Words in the rows that the older checkout may be unable to run."""
-TURNS = 3
+TURNS = 7
 OWN_CPU = "own CPU time"
 
 
