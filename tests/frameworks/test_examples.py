@@ -7,11 +7,9 @@ from concurrent.futures import ProcessPoolExecutor
 import pytest
 
 import dropcheck
-from dropcheck.checks import CHECKS as ALL_CHECKS
 from dropcheck.checks.kit.fused.cases import FusedCall
-from dropcheck.checks.kit.outcomes import Violation
 from dropcheck.fused import Problem
-from support import ROOT, subject_of
+from support import ROOT, search_of
 
 CHECKS = {"mask.axes", "seed.repeat", "grad.mask", "identity.eval", "values.scaled"}
 
@@ -34,12 +32,8 @@ ACROSS_TILES = FusedCall(problem=Problem((1, 2, 131, 140), 128, causal="top-left
 
 
 def complaints(kernel, check):
-    subject = subject_of(runpy.run_path(str(kernel))["MyAttention"])
-    try:
-        outcome = ALL_CHECKS[check].judge(subject, ACROSS_TILES)
-    except Violation as violation:
-        return [str(violation)]
-    return [str(violation) for violation in outcome.violations] if outcome else []
+    search = search_of(runpy.run_path(str(kernel))["MyAttention"], check)
+    return [str(violation) for violation in search.judge(ACROSS_TILES).violations]
 
 
 @pytest.fixture(scope="module")
