@@ -1,6 +1,7 @@
 """The order of a run, its workers and its shards: none of them may change a result."""
 
 import os
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -80,6 +81,34 @@ def test_a_crash_among_several_workers_costs_one_cell(cli):
 def test_a_target_that_loads_only_once_is_judged_by_one_worker(cli):
     target = write_adapter("def __init__(self): os.mkdir('lock')")
     assert cli("run", target, *QUICK, "--only=values.scaled,grad.mask", "-j2").status == 0
+
+
+HOARDS = """
+hoard = []
+
+def forward(self, x, p, training):
+    open(f"worker-{os.getpid()}", "w")
+    if WHEN and not self.hoard:
+        self.hoard.append(np.ones(720 << 20, np.uint8))
+    return super().forward(x, p, training)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Memory is read from /proc.")
+@pytest.mark.parametrize(
+    ("when", "rest", "workers"),
+    [
+        pytest.param("x.size == 0", "", 2, id="grows"),
+        pytest.param("True", "", 1, id="needs-it-from-the-start"),
+        pytest.param("x.size == 0", "def __init__(self): os.mkdir('lock')", 1, id="loads-once"),
+    ],
+)
+def test_a_worker_is_replaced_if_that_frees_much_memory(cli, when, rest, workers):
+    target = write_adapter(HOARDS.replace("WHEN", when) + rest)
+    ran = cli("run", target, *QUICK, "--only=values.degenerate,values.scaled,seed.repeat", "-j1")
+
+    assert ran.status == 0
+    assert len(list(Path().glob("worker-*"))) == workers
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from dropcheck.errors import SetupError
 from dropcheck.runner.process import Died, WorkerProcess
-from dropcheck.worker.messages import Digest, Digests, Load, Loaded, Refused, Request
+from dropcheck.worker.messages import Digest, Digests, Judged, Load, Loaded, Refused, Request
 
 R = TypeVar("R")
 
@@ -25,6 +25,8 @@ class Pool:
         self._all: set[WorkerProcess] = set()
         self._spare: list[WorkerProcess] = []
         self._idle: list[WorkerProcess] = []
+        self._swollen: set[WorkerProcess] = set()
+        self._renews = True
         self._being_loaded: WorkerProcess | None = None
         self._stopped = False
         self._books = threading.Lock()
@@ -38,6 +40,7 @@ class Pool:
     def add(self) -> Loaded:
         worker = self._take(self._spare) or self._spawn()
         loaded = self._prepare(worker)
+        self._renews &= loaded.description.traits.device == "cpu"  # A device may not hold two.
         self._idle.append(worker)
         return loaded
 
@@ -47,8 +50,12 @@ class Pool:
         """`spoils` says of the reply whether the worker is unfit for another request."""
         while not (worker := self._take(self._idle)):
             self.add()
+        if worker in self._swollen and self._renews:
+            worker = self._renewed(worker)
         with self._using(worker):
             reply = worker.ask(request, wanted, self._digest_afresh)
+        if isinstance(reply, Judged) and reply.swollen:
+            self._swollen.add(worker)
         if spoils(reply):
             self._discard(worker)
         else:
@@ -89,6 +96,17 @@ class Pool:
             with self._using(worker):
                 return worker.load()
 
+    def _renewed(self, old: WorkerProcess) -> WorkerProcess:
+        """Frameworks keep all that they compile. The old worker stays if no new one loads."""
+        new = self._spawn()
+        try:
+            self._prepare(new)
+        except SetupError:
+            self._renews = False
+            return old
+        self._discard(old)
+        return new
+
     def _kill_all(self, but: WorkerProcess | None = None) -> None:
         with self._books:
             for worker in self._all:
@@ -98,6 +116,7 @@ class Pool:
     def _discard(self, worker: WorkerProcess) -> None:
         with self._books:
             self._all.discard(worker)
+            self._swollen.discard(worker)
         worker.close()
 
     @contextmanager

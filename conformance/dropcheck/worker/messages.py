@@ -88,6 +88,8 @@ class Refused(_Message, frozen=True):
 
 class Judged(_Message, frozen=True):
     result: Result
+    swollen: bool = False
+    """The worker holds so much memory that a new one should take its place."""
 
 
 class Listed(_Message, frozen=True):

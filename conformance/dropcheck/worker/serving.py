@@ -1,15 +1,11 @@
 """A worker: loads one adapter, then answers requests until it is killed."""
 
-import ctypes
 import faulthandler
 import gc
-import mmap
 import os
 import resource
 import sys
-from contextlib import suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -26,13 +22,12 @@ from dropcheck.dtypes import Array
 from dropcheck.errors import SetupError
 from dropcheck.inputs.cases import Call, Case
 from dropcheck.worker import messages
+from dropcheck.worker.memory import Footprint
 from dropcheck.worker.search import Search
 from dropcheck.worker.survey import list_cases, try_case
 from dropcheck.worker.timing import time_new_shapes, time_target
 from dropcheck_reports.errors import DropcheckError
 from dropcheck_reports.text import printable
-
-_MOST_KEPT_BYTES = 450 << 20
 
 
 class Worker:
@@ -41,6 +36,7 @@ class Worker:
         self._shared_file = shared_file
         self._pulse = Pulse(shared_file)
         self._samples: dict[object, Array] = {}
+        self._footprint = Footprint()
 
     def send(self, reply: messages.Reply) -> None:
         self._pipe.send_bytes(msgspec.json.encode(reply))
@@ -50,7 +46,8 @@ class Worker:
             case messages.Load():
                 return self._load(request)
             case messages.Cell():
-                return messages.Judged(self._search(request).run())
+                result = self._search(request).run()
+                return messages.Judged(result, self._footprint.stays_swollen())
             case messages.ListCases():
                 return messages.Listed(list_cases(self._search(request.cell)))
             case messages.TryCase():
@@ -130,14 +127,6 @@ def _examine_on(adapter: object, device: str | None) -> tuple[object, Descriptio
     return prepared, msgspec.structs.replace(description, traits=traits)
 
 
-def _release_memory() -> None:
-    """glibc keeps freed samples for reuse. That spares page faults, but adds to a later peak."""
-    with suppress(AttributeError, OSError):  # Not Linux, or not glibc.
-        resident = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
-        if resident > _MOST_KEPT_BYTES:
-            ctypes.CDLL(None).malloc_trim(0)
-
-
 def serve() -> None:
     pipe_descriptor, shared_file = map(int, sys.argv[1:])
     del sys.argv[1:]
@@ -155,7 +144,6 @@ def serve() -> None:
         try:
             with np.errstate(all="ignore"):
                 worker.send(worker.answer(request))
-            _release_memory()
         except DropcheckError as error:
             worker.send(messages.Refused(printable(error.message), printable(error.hint)))
         except (Violation, LeftOut) as violation:
