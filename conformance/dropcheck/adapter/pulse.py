@@ -32,7 +32,10 @@ class Pulse:
         if len(_forks) != self._forks_before:
             os._exit(0)  # The hook forked, and its copy of the worker must not answer too.
         self._running.pop()
-        self.beat()
+        if self._running:
+            self.beat()
+        else:
+            self._count[0] = self._beats
 
     def beat(self) -> None:
         self._beats += 2

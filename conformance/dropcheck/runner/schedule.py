@@ -13,6 +13,8 @@ from dropcheck.runner.machine import default_jobs
 from dropcheck.runner.selection import cheapest_first, smoke_order
 from dropcheck.runner.target import Place, Runner
 
+_LAST_CELLS = 2
+
 
 def run_cells(runner: Runner, checks: Sequence[Check], go_on: Callable[[], bool]) -> None:
     """Fill in the runner's results. This thread calls `go_on` after each step, until it says no."""
@@ -42,26 +44,33 @@ def _places(runner: Runner, checks: Sequence[Check]) -> list[Place]:
     return [(check, dtype) for check in checks for dtype in runner.dtypes(check)]
 
 
+def _end_is_near(waiting: Sequence[Place], jobs: int) -> bool:
+    """Whether the cheap cells that are left are needed to even out the workers' last moments."""
+    costs = [check.cost for check, _ in waiting]
+    return jobs > 1 and sum(costs) / jobs < _LAST_CELLS * max(costs)
+
+
 @contextmanager
 def _in_threads(runner: Runner, waiting: list[Place], extra: int) -> Iterator[Callable[[], None]]:
     """A thread for each worker. They only wait for replies, so they do not compete for the GIL.
 
-    The first takes the cheapest cell, for early failures. The others take the dearest, so that
-    none is left alone with a long one at the end. Each passes over cells that would keep it idle.
+    The first takes the cheapest cell, for early failures, until the end is near. Otherwise they
+    take the dearest, so that they finish together. Each passes over cells that would keep it idle.
     """
     endings: SimpleQueue[BaseException | None] = SimpleQueue()
     choosing = Lock()
 
-    def take(step: int) -> Place | None:
+    def take(dearest: bool) -> Place | None:
         with choosing:
-            if not (order := waiting[::step]):
+            if not waiting:
                 return None
+            order = waiting[::-1] if dearest or _end_is_near(waiting, 1 + extra) else waiting
             place = next((each for each in order if not runner.would_wait(*each)), order[0])
             waiting.remove(place)
             return place
 
-    def serve(step: int = 1) -> None:
-        while place := take(step):
+    def serve(dearest: bool = False) -> None:
+        while place := take(dearest):
             runner.result(*place)
             endings.put(None)
 
@@ -69,7 +78,7 @@ def _in_threads(runner: Runner, waiting: list[Place], extra: int) -> Iterator[Ca
         # A target that loads only once, perhaps for lack of memory, is left to the first worker.
         with suppress(SetupError):
             runner.workers.add()
-            serve(step=-1)
+            serve(dearest=True)
 
     def pass_on_error(thread: Future[None]) -> None:
         if error := thread.exception():

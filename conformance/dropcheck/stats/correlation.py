@@ -18,7 +18,7 @@ SHORT_ROW = 64
 """Up to this length, one matrix product costs less than an FFT of every row."""
 _BLOCK = 1 << 18
 _LONG_ROW = 1 << 16
-_FOLDS = 64
+_FOLDS = 256
 
 
 def lag_sums(rows: Mask, longest: int) -> Sums:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from dropcheck.adapter.traits import LAYOUTS
 from dropcheck.checks.kit import strategies
 from dropcheck.checks.kit.definition import Budget, Cases, check
-from dropcheck.checks.kit.expect import during, expect_gradient
+from dropcheck.checks.kit.expect import during, expect_dropout, expect_gradient
 from dropcheck.checks.kit.needs import REAL_VALUES
 from dropcheck.checks.kit.routines import disturb
 from dropcheck.checks.kit.strategies import script
@@ -37,11 +37,16 @@ def _mask_cases(budget: Budget) -> Iterator[Call]:
     weakened_by=["rate_step"],
     follows=["values.scaled"],
     smoke=24,
-    cost=1.8,
+    cost=0.7,
 )
 def mask(subject: Subject, case: Call) -> None:
     """dx is the reference's backward under the mask that the forward used, at every size."""
-    expect_gradient(subject, subject.start(case), subject.gradient(case))
+    done = subject.start(case)
+    saved, keep = done.saved, done.keep
+    del done  # So that the largest dy and dx can take the memory of x and y.
+    dy = subject.gradient(case)
+    dx = subject.backward(saved, dy.array)
+    expect_dropout(subject, dy.values, dx, keep, case.p, case.training, "dx")
 
 
 def _layout_cases(budget: Budget) -> Iterator[Call]:
@@ -62,7 +67,7 @@ def _layout_cases(budget: Budget) -> Iterator[Call]:
     weakened_by=["in_place"],
     follows=["grad.mask", "values.layouts", "values.inputs"],
     smoke=4,
-    cost=0.6,
+    cost=0.25,
 )
 def layouts(subject: Subject, case: Call) -> None:
     """dx is right when x or dy is permuted, stepped, offset or broadcast."""
@@ -80,7 +85,7 @@ def layouts(subject: Subject, case: Call) -> None:
     needs=[REAL_VALUES],
     after="mask.any_input",
     follows=["grad.mask"],
-    cost=0.2,
+    cost=0.05,
 )
 def zeros(subject: Subject, case: Call) -> None:
     """A kept element passes its gradient on even if its input was zero."""
@@ -115,7 +120,7 @@ def _interleavings(budget: Budget) -> Iterator[Script]:
     weakened_by=["has_eval_mode"],
     follows=["grad.mask", "grad.boundaries"],
     smoke=3,
-    cost=0.7,
+    cost=0.2,
 )
 def interleaved(subject: Subject, case: Script) -> None:
     """Each backward uses its own forward's mask, p and mode, whatever ran in between."""
@@ -142,7 +147,7 @@ def _some_sizes(budget: Budget) -> Iterator[Call]:
     cases=Cases(_some_sizes, strategies.calls(), share=0.25),
     follows=["grad.mask", "values.inputs"],
     smoke=2,
-    cost=0.3,
+    cost=0.1,
 )
 def twice(subject: Subject, case: Call) -> None:
     """A backward can be run again, on the same dy or another, and is still right."""
@@ -160,7 +165,7 @@ def twice(subject: Subject, case: Call) -> None:
     cases=Cases(_some_sizes, strategies.calls(), share=0.25),
     follows=["grad.mask", "grad.interleaved"],
     smoke=2,
-    cost=0.3,
+    cost=0.1,
 )
 def recompute(subject: Subject, case: Call) -> None:
     """dx is right even if the generator was reseeded and used since the forward."""
@@ -197,7 +202,7 @@ def _boundary_cases(budget: Budget) -> Iterator[Call]:
     weakened_by=["accepts_p_one", "has_eval_mode"],
     follows=["grad.mask", "identity.eval", "identity.p_zero", "values.p_one", "values.degenerate"],
     smoke=6,
-    cost=0.3,
+    cost=0.1,
 )
 def boundaries(subject: Subject, case: Call) -> None:
     """dx is right in eval mode, at p=0 and p=1, and for empty and 0-d tensors."""

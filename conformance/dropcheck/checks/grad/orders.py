@@ -167,7 +167,7 @@ def _drawn_orders(budget: Budget) -> st.SearchStrategy[Order]:
     after="seed.repeat",
     follows=["grad.mask", "grad.interleaved", "grad.twice", "grad.recompute", "seed.backward"],
     weakened_by=["has_eval_mode"],
-    cost=0.5,
+    cost=0.15,
 )
 def any_order(subject: Subject, case: Order) -> None:
     """Forwards, backwards, reseeding and dropped contexts do not disturb each other."""

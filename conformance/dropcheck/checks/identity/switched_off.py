@@ -34,7 +34,7 @@ def _identity_cases(budget: Budget, p: float, training: bool) -> Iterator[Call]:
         share=0.5,
     ),
     smoke=8,
-    cost=0.1,
+    cost=0.05,
 )
 def p_zero(subject: Subject, case: Call) -> None:
     """At p=0, training mode returns the input bit for bit."""
@@ -58,7 +58,7 @@ def _eval_cases(budget: Budget) -> Iterator[Call]:
     weakened_by=["accepts_p_one"],
     follows=["identity.p_zero", "values.scaled"],
     smoke=8,
-    cost=0.3,
+    cost=0.1,
 )
 def eval_mode(subject: Subject, case: Call) -> None:
     """Eval mode returns the input bit for bit, or times 1-p if the target scales down."""
@@ -84,7 +84,7 @@ def _large_cases(budget: Budget) -> Iterator[Repeated]:
     reason="`rand > p` drops an element at p=0 only when a draw is exactly 0: once in 2^24.",
     cases=Cases(_large_cases),
     follows=["identity.p_zero", "identity.eval"],
-    cost=0.5,
+    cost=0.1,
 )
 def large(subject: Subject, case: Repeated) -> None:
     """The identity also holds on large tensors, and over tens of millions of elements."""

@@ -136,7 +136,7 @@ def _reused_stretch(earlier: Mask, later: Mask) -> Reading:
     reason="A counter that advances by less than a call used makes the next mask a shifted copy.",
     cases=Cases(_shift_regimes, streams(1 << 16, fewest=2)),
     follows=["mask.calls", "mask.axes"],
-    cost=0.4,
+    cost=0.2,
     weakened_by=["keyed_by_adapter"],
 )
 def shifted(subject: Subject, case: Stream) -> Measurement:
@@ -178,7 +178,7 @@ def _late_dependence(rows: Mask, skip: int) -> Iterator[Reading]:
     reason="A narrow counter wraps, and a pool of masks runs out, only after many calls.",
     cases=Cases(_long_streams),
     follows=["mask.calls", "mask.axes"],
-    cost=1.4,
+    cost=1.1,
     weakened_by=["keyed_by_adapter"],
 )
 def long_stream(subject: Subject, case: Stream) -> Measurement:

@@ -36,7 +36,7 @@ class LongCall(Call, frozen=True, kw_only=True):
     ),
     follows=["mask.rate", "mask.axes"],
     weakened_by=["rate_step"],
-    cost=0.3,
+    cost=0.15,
 )
 def long_axes(subject: Subject, case: LongCall) -> None:
     """Past index 65,535 of any axis, elements are kept at the right rate and drawn afresh."""

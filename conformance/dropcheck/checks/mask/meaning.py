@@ -53,7 +53,7 @@ def _features(x: Array) -> Iterator[tuple[str, Array]]:
     "mask.data",
     reason="Dropping by sign or size, or losing small values, biases the network's activations.",
     cases=Cases(_data_regimes),
-    cost=0.2,
+    cost=0.1,
     needs=[REAL_VALUES],
 )
 def data(subject: Subject, case: DataStream) -> Measurement:

@@ -59,7 +59,7 @@ def _alternations(budget: Budget) -> Iterator[Alternation]:
     reason="A generator kept for each shape, p or code path gives two layers the same numbers.",
     cases=Cases(_alternations),
     follows=["mask.calls", "mask.shifted", "mask.axes"],
-    cost=0.1,
+    cost=0.05,
     weakened_by=["keyed_by_adapter"],
 )
 def mixed(subject: Subject, case: Alternation) -> Measurement:

@@ -93,7 +93,7 @@ def _readings(counts: Counts, calls: int, shape: Shape) -> Iterator[Reading]:
     weakened_by=["seed_bits"],
     follows=["mask.calls", "mask.stream", "mask.axes"],
     priority=1,
-    cost=1.6,
+    cost=0.8,
 )
 def position(subject: Subject, case: Stream) -> Measurement:
     """No element, lane or stretch is kept more or less often than the rest, over calls or seeds."""

@@ -77,7 +77,7 @@ def _regimes(budget: Budget) -> Iterator[Stream]:
     follows=["mask.calls", "mask.stream", "mask.axes"],
     priority=2,
     smoke=1,
-    cost=1.6,
+    cost=0.9,
 )
 def rate(subject: Subject, case: Stream) -> Measurement:
     """Each element is kept with probability 1-p, for p from 0.0001 to 0.999."""

@@ -64,7 +64,7 @@ def _lines(masks: Mask, axis: int) -> Mask:
     cases=Cases(_axis_regimes, streams(1 << 17, min_rank=2)),
     follows=["mask.calls"],
     smoke=1,
-    cost=0.35,
+    cost=0.2,
 )
 def axes(subject: Subject, case: Stream) -> Measurement:
     """Elements are independent at every distance along every axis, and of their transpose."""
@@ -123,7 +123,7 @@ def _long_lags(mask: Mask) -> list[int]:
     reason="A short period, a reused block or a wrapped index repeats the mask within a tensor.",
     cases=Cases(_lag_regimes, streams(1 << 17)),
     follows=["mask.axes", "mask.calls"],
-    cost=1.0,
+    cost=0.8,
 )
 def lags(subject: Subject, case: Stream) -> Measurement:
     """Two elements of a mask are independent, however far apart they are."""
@@ -186,7 +186,7 @@ def _windows(rows: Mask, shape: Shape) -> Iterator[tuple[Mask, str]]:
     reason="Elements can be independent in pairs while three or more determine each other.",
     cases=Cases(_pattern_regimes),
     follows=["mask.axes", "mask.lags", "mask.position", "mask.calls"],
-    cost=0.4,
+    cost=0.15,
 )
 def patterns(subject: Subject, case: Stream) -> Measurement:
     """No pattern or parity of up to 15 nearby elements predicts the next one."""

@@ -78,7 +78,7 @@ def _seed_pairs(budget: Budget) -> Iterator[SeedPair]:
     cases=Cases(_seed_pairs),
     follows=["mask.axes"],
     smoke=1,
-    cost=0.4,
+    cost=0.2,
     after="seed.repeat",
 )
 def independent(subject: Subject, case: SeedPair) -> Measurement:
@@ -125,7 +125,7 @@ def _naming_the_calls(subject: Subject, case: SeedPair, measured: Measurement) -
     ),
     after="seed.repeat",
     follows=["seed.independent", "mask.axes"],
-    cost=0.4,
+    cost=0.2,
     per_dtype=False,
 )
 def distinct(subject: Subject, case: Stream) -> Measurement:
@@ -162,7 +162,7 @@ def _drawn_p_changes(budget: Budget) -> st.SearchStrategy[Script]:
     cases=Cases(_p_changes, _drawn_p_changes, share=0.25),
     weakened_by=["rate_step"],
     follows=["mask.rate", "values.scaled"],
-    cost=0.1,
+    cost=0.05,
 )
 def change_p(subject: Subject, case: Script) -> None:
     """A new p takes effect on the very next call, in both the rate and the scale."""

@@ -207,7 +207,7 @@ def _lives(budget: Budget) -> Iterator[Life]:
     per_dtype=False,
     weakened_by=["has_eval_mode"],
     follows=["values.scaled", "identity.eval", "grad.mask", "grad.interleaved", "mask.calls"],
-    cost=0.7,
+    cost=0.4,
 )
 def layers(subject: Subject, case: Life) -> None:
     """Layers follow their own p, mode and size, obey the seed, and never rewind each other."""

@@ -87,7 +87,7 @@ def _repeat_cases(budget: Budget) -> Iterator[Script]:
     cases=_replays(_repeat_cases, share=0.3),
     priority=1,
     smoke=2,
-    cost=1.3,
+    cost=0.4,
 )
 def repeat(subject: Subject, case: Replay) -> None:
     """The same seed gives the same sequence of masks, whatever ran before."""
@@ -117,7 +117,7 @@ def _fresh_process_case(budget: Budget) -> Iterator[Errand]:
     cases=Cases(_fresh_process_case),
     after="seed.repeat",
     per_dtype=False,
-    cost=1.0,
+    cost=0.5,
 )
 def fresh_process(subject: Subject, case: Errand) -> None:
     """The same seed gives the same masks in a new process."""
@@ -143,7 +143,7 @@ def fresh_process(subject: Subject, case: Errand) -> None:
     cases=_replays(_scripts_to_any_size, share=0.25),
     needs=[hooks("get_rng_state", "set_rng_state")],
     follows=["seed.repeat"],
-    cost=0.6,
+    cost=0.3,
 )
 def state(subject: Subject, case: Replay) -> None:
     """Restoring a saved state replays the masks that followed it, as often as it is restored."""
@@ -163,7 +163,7 @@ def state(subject: Subject, case: Replay) -> None:
     cases=_replays(_scripts_to_any_size, share=0.25),
     needs=[BACKWARD],
     after="seed.repeat",
-    cost=0.5,
+    cost=0.15,
 )
 def backward(subject: Subject, case: Replay) -> None:
     """Running a backward does not change the masks of later forwards."""

@@ -38,7 +38,7 @@ def _scaled_cases(budget: Budget) -> Iterator[Call]:
     cases=Cases(_scaled_cases, strategies.calls(values=_all_values)),
     weakened_by=["rate_step"],
     smoke=16,
-    cost=1.0,
+    cost=0.4,
 )
 def scaled(subject: Subject, case: Call) -> None:
     """Each output is zero or the reference's value, in the input's shape and dtype."""
@@ -58,7 +58,7 @@ def _layout_cases(budget: Budget) -> Iterator[Call]:
     weakened_by=["in_place"],
     follows=["values.scaled", "values.inputs"],
     smoke=4,
-    cost=0.3,
+    cost=0.1,
 )
 def layouts(subject: Subject, case: Call) -> None:
     """The output is right when the input is permuted, stepped, offset or broadcast."""
@@ -99,7 +99,7 @@ def _p_one_cases(budget: Budget) -> Iterator[Repeated]:
     needs=[trait("accepts_p_one", True, "The target declares that it refuses p=1.")],
     follows=["values.scaled"],
     smoke=3,
-    cost=1.2,
+    cost=0.65,
 )
 def p_one(subject: Subject, case: Repeated) -> None:
     """At p=1 every output is zero."""
@@ -132,7 +132,7 @@ def _input_cases(budget: Budget) -> Iterator[Call]:
     needs=[REAL_VALUES, OWN_MEMORY],
     weakened_by=["in_place"],
     smoke=8,
-    cost=0.6,
+    cost=0.2,
 )
 def inputs(subject: Subject, case: Call) -> None:
     """Neither x nor dy is written to, unless declared in place, nor the memory around them."""
@@ -160,7 +160,7 @@ def _output_cases(budget: Budget) -> Iterator[Script]:
     "values.outputs",
     reason="A reused output buffer looks right until something holds on to two results.",
     cases=Cases(_output_cases, strategies.scripts, share=0.25),
-    cost=0.4,
+    cost=0.1,
 )
 def outputs(subject: Subject, case: Script) -> None:
     """Later calls leave earlier outputs and gradients as they were."""
