@@ -144,8 +144,8 @@ class Attention(FusedOp):
                 yield GradientProbe("v", {}, chosen * one_hot, partial(from_dv, part), part)
                 operands = {"q": _BOOST * one_hot, "v": first}
                 yield GradientProbe("k", operands, chosen * first, partial(from_dk, part), part)
-        for columns, one_hot in _slices(keys, problem.head_size):
-            operands = {"k": _BOOST * one_hot, "v": first}
+        for columns, boosted in _slices(keys, problem.head_size, _BOOST):
+            operands = {"k": boosted, "v": first}
             read = partial(from_dq, columns.stop - columns.start)
             yield GradientProbe("q", operands, first, read, (..., columns))
         if problem.bias in ("dense", "padded") and not self.constants:
@@ -183,7 +183,10 @@ def _visible_keys(problem: Problem) -> Array:
     return np.asarray(pattern.visible(problem).sum(axis=-1, keepdims=True), np.float32)
 
 
-def _slices(length: int, width: int) -> Iterator[tuple[slice, Array]]:
-    """Each run of `width` rows, with a matrix that is the identity there and 0 elsewhere."""
+def _slices(length: int, width: int, value: float = 1) -> Iterator[tuple[slice, Array]]:
+    """Each run of `width` rows, with a matrix that is `value` on its diagonal and 0 elsewhere."""
+    # All are windows on one tall matrix. Apart, those of a long row would take hundreds of MB.
+    tall = value * np.eye(2 * length, width, -length, np.float32)
+    tall.flags.writeable = False
     for start in range(0, length, width):
-        yield slice(start, min(start + width, length)), np.eye(length, width, -start, np.float32)
+        yield slice(start, min(start + width, length)), tall[length - start :][:length]
