@@ -1,3 +1,6 @@
+import tracemalloc
+import weakref
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,8 +11,9 @@ from dropcheck.adapter.traits import LAYOUTS, parse_traits
 from dropcheck.checks.kit.expect import tolerance
 from dropcheck.dtypes import DTYPES, bits, limits
 from dropcheck.errors import SetupError
-from dropcheck.inputs.tensors import VARIANTS, lay_out, make_values
-from dropcheck.probes import AttentionProbe
+from dropcheck.fused import Attention, Problem
+from dropcheck.inputs.tensors import VARIANTS, lay_out, make_values, pooled_values
+from dropcheck.probes import AttentionProbe, RnnProbe
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 shapes = st.lists(st.integers(0, 5), max_size=4).map(tuple)
@@ -117,3 +121,34 @@ def test_widening_and_narrowing_keep_the_number_of_independent_elements(shape, d
 def test_a_bad_trait_is_named(declared, words):
     with pytest.raises(SetupError, match=words):
         parse_traits(declared)
+
+
+@pytest.mark.parametrize("kind", ["plain", "ones"])
+@pytest.mark.parametrize("size", [70_000, (1 << 22) + 5, 5 << 20])
+def test_a_long_input_continues_the_short_one_of_the_same_keys(kind, size):
+    short, long = (pooled_values((n,), DTYPES["float32"], kind, 0.3, 7) for n in (1000, size))
+
+    assert np.array_equal(long[:1000], short)
+    assert np.abs(lay_out(long).array).min() >= 0.5
+    assert (long.shape, long.flags.writeable) == ((size,), False)
+
+
+@pytest.mark.parametrize("probe_type", [AttentionProbe, RnnProbe])
+def test_a_probe_does_not_keep_its_input_alive(probe_type):
+    x = np.ones((2, 8), np.float16)
+    probe, watch = probe_type(x), weakref.ref(x)
+    del x
+
+    y = probe.y(np.ones((1, 1, 2, 8)))
+    assert (watch(), y.shape, y.dtype) == (None, (2, 8), np.float16)
+
+
+def test_the_probes_of_a_long_row_take_the_memory_of_a_few_operands():
+    op, problem = Attention(), Problem((1, 1, 5, 8200), 256)
+    tracemalloc.start()
+    probes = [*op.probes(problem), *op.gradient_probes(problem)]
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+
+    assert len(probes) > 60
+    assert held < 6 * 8200 * 256 * 4

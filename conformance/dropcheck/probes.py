@@ -24,6 +24,11 @@ def _blocks(x: Array, most_rows: int) -> tuple[int, int, int]:
     return max(-(-x.size // (rows * columns)), 1), rows, columns
 
 
+def _outline(x: Array) -> Array:
+    """x's shape and dtype, without its memory: a probe is saved until the backward."""
+    return np.broadcast_to(np.zeros((), x.dtype), x.shape)
+
+
 def _like(x: Array, revealed: Array) -> Array:
     return revealed.reshape(-1)[: x.size].astype(x.dtype).reshape(x.shape)
 
@@ -36,7 +41,7 @@ class AttentionProbe:
     """
 
     def __init__(self, x: Array) -> None:
-        self._x = x
+        self._x = _outline(x)
         batch, self._queries, self._keys = _blocks(x, _LONGEST_SIDE)
         # Fused kernels want a head size that divides by 8.
         head = -(-max(self._queries, self._keys) // 8) * 8
@@ -63,7 +68,7 @@ class RnnProbe:
     """
 
     def __init__(self, x: Array) -> None:
-        self._x = x
+        self._x = _outline(x)
         self.input: Array = np.ones(_blocks(x, most_rows=2), x.dtype)
         self.width: int = self.input.shape[-1]
 

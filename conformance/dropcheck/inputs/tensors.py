@@ -23,8 +23,8 @@ _GUARD_VALUE = 7.0
 _ALIGNMENT = 64
 # Large inputs repeat a block. Its length is prime, so that no stride lines up with it.
 _BLOCK = 65_537
-_POOLED_BLOCKS = 66, 262
-"""Enough for the large cases, of 2^22 elements and a few, and for those past 2^24."""
+_POOLED_BLOCKS = 66
+"""Enough for the large cases, of 2^22 elements and a few. Larger ones are too rare to keep."""
 # Keeps our data independent of a target that feeds the same seed to the same generator.
 _SALT = 0x64726F70
 
@@ -67,13 +67,15 @@ def make_values(shape: Shape, dtype: np.dtype[Any], kind: Values, p: float, *key
 def pooled_values(shape: Shape, dtype: np.dtype[Any], kind: Values, p: float, *keys: int) -> Array:
     """Like `make_values` but read-only: the keys pick a stretch of values that are drawn once."""
     size, exponents = prod(shape), _exponents(dtype, kind, p)
+    if kind == "ones" and size > _BLOCK:
+        return np.broadcast_to(np.ones((), dtype), shape)
     start = zlib.crc32(b"%d " * len(keys) % keys) % _BLOCK
     if size <= _BLOCK:
         pool = _short_pool(dtype, kind, exponents)
+    elif (blocks := size // _BLOCK + 2) <= _POOLED_BLOCKS:
+        pool = _long_pool(dtype, kind, exponents)
     else:
-        needed = size // _BLOCK + 2
-        blocks = next((usual for usual in _POOLED_BLOCKS if usual >= needed), needed)
-        pool = _long_pool(dtype, kind, exponents, blocks)
+        pool = _repeated(_short_pool(dtype, kind, exponents), blocks)
     return pool[start : start + size].reshape(shape)
 
 
@@ -85,10 +87,8 @@ def _short_pool(dtype: np.dtype[Any], kind: Values, exponents: tuple[int, int]) 
 
 
 @lru_cache(2)
-def _long_pool(
-    dtype: np.dtype[Any], kind: Values, exponents: tuple[int, int], blocks: int
-) -> Array:
-    return _repeated(_short_pool(dtype, kind, exponents), blocks)
+def _long_pool(dtype: np.dtype[Any], kind: Values, exponents: tuple[int, int]) -> Array:
+    return _repeated(_short_pool(dtype, kind, exponents), _POOLED_BLOCKS)
 
 
 def _repeated(pool: Array, blocks: int) -> Array:

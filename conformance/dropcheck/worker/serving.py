@@ -87,10 +87,11 @@ class Worker:
         )
 
     def _search(self, cell: messages.Cell) -> Search:
-        return Search(cell, self._subject(cell.dtype), self._announce)
+        return Search(cell, self._subject(cell.dtype), self._begin)
 
-    def _announce(self, case: Case) -> None:
-        """So that a crash can be laid at this case's door."""
+    def _begin(self, case: Case) -> None:
+        self._footprint.before_case()
+        # So that a crash can be laid at this case's door.
         leave_note(self._shared_file, msgspec.json.encode(case))
 
     def _trace_elsewhere(self, dtype: str, calls: list[Call]) -> list[str]:
