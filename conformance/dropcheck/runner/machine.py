@@ -9,7 +9,7 @@ from math import ceil
 from pathlib import Path
 
 _BYTES_PER_WORKER = 3 << 29
-"""A worker stays under 1 GB, and a framework may add to that."""
+"""A worker aims to stay under 1 GB, and a framework may add to that."""
 _CGROUP = Path("/sys/fs/cgroup")
 
 
