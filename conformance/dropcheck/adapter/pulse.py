@@ -32,10 +32,7 @@ class Pulse:
         if len(_forks) != self._forks_before:
             os._exit(0)  # The hook forked, and its copy of the worker must not answer too.
         self._running.pop()
-        if self._running:
-            self.beat()
-        else:
-            self._count[0] = self._beats
+        self.beat()
 
     def beat(self) -> None:
         self._beats += 2

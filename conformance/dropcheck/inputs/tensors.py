@@ -66,9 +66,9 @@ def make_values(shape: Shape, dtype: np.dtype[Any], kind: Values, p: float, *key
 
 def pooled_values(shape: Shape, dtype: np.dtype[Any], kind: Values, p: float, *keys: int) -> Array:
     """Like `make_values` but read-only: the keys pick a stretch of values that are drawn once."""
-    size, exponents = prod(shape), _exponents(dtype, kind, p)
-    if kind == "ones" and size > _BLOCK:
+    if kind == "ones":
         return np.broadcast_to(np.ones((), dtype), shape)
+    size, exponents = prod(shape), _exponents(dtype, kind, p)
     start = zlib.crc32(b"%d " * len(keys) % keys) % _BLOCK
     if size <= _BLOCK:
         pool = _short_pool(dtype, kind, exponents)
@@ -81,9 +81,7 @@ def pooled_values(shape: Shape, dtype: np.dtype[Any], kind: Values, p: float, *k
 
 @lru_cache(32)
 def _short_pool(dtype: np.dtype[Any], kind: Values, exponents: tuple[int, int]) -> Array:
-    ones = kind == "ones"
-    block = np.ones(_BLOCK, dtype) if ones else _draw(_BLOCK, dtype, kind, exponents, private_rng())
-    return _repeated(block, 2)
+    return _repeated(_draw(_BLOCK, dtype, kind, exponents, private_rng()), 2)
 
 
 @lru_cache(2)
