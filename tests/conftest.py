@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import pytest
 
+# Now, because pytester unloads whatever is first imported during its tests.
+import dropcheck.cli.app  # noqa: F401
 from dropcheck.cli import main
 from dropcheck.cli.endings import STOP_SIGNALS
 
